@@ -1,0 +1,6 @@
+rankfold_library(core LINKS OpenMP::OpenMP_CXX)
+target_link_libraries(rankfold_core PUBLIC fmt::fmt)
+target_compile_definitions(rankfold_core PUBLIC RANKFOLD_CUDA=$<BOOL:${RANKFOLD_CUDA}>)
+if(RANKFOLD_CUDA)
+  target_link_libraries(rankfold_core PUBLIC CUDA::cudart)
+endif()

@@ -1,0 +1,1 @@
+rankfold_library(layers USES kernels)

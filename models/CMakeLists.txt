@@ -1,0 +1,1 @@
+rankfold_library(models USES layers)
