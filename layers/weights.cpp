@@ -7,7 +7,7 @@
 namespace rankfold {
 
 Weights::Weights(Module& module, const Device& device, DType precision)
-    : device_(device), precision_(precision), parameters_(module.parameters()) {
+    : module_(&module), device_(device), precision_(precision), parameters_(module.parameters()) {
   int64_t size = 0;
   for (int role = 0; role < kRoles; ++role) {
     for (const Parameter* parameter : parameters_) {

@@ -19,6 +19,7 @@ class Weights {
   /// Starts from the parameters' host values. The module must outlive this and keep its structure.
   Weights(Module& module, const Device& device, DType precision);
 
+  Module& module() const { return *module_; }
   const Device& device() const { return device_; }
   DType precision() const { return precision_; }
   const std::vector<Parameter*>& parameters() const { return parameters_; }
@@ -39,6 +40,7 @@ class Weights {
   void copy_to_module() const;
 
  private:
+  Module* module_;
   Device device_;
   DType precision_;
   std::vector<Parameter*> parameters_;
