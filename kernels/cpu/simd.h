@@ -97,6 +97,17 @@ inline void store(Floats value, BFloat16* to) {
              reinterpret_cast<uint16_t*>(to));
 }
 
+inline Floats load(const uint8_t* from) {
+  const auto bytes = hn::LoadU(hn::Rebind<uint8_t, FloatTag>(), from);
+  return Floats(hn::ConvertTo(FloatTag(), hn::PromoteTo(IntTag(), bytes)));
+}
+
+/// Rounds towards zero, and saturates.
+inline void store(Floats value, uint8_t* to) {
+  const hn::Rebind<uint8_t, FloatTag> bytes;
+  hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(IntTag(), value.lanes)), bytes, to);
+}
+
 /// Reads only the first `count` elements, if that is less than `kLanes`; the other lanes are 0.
 template <class T>
 inline Floats load(const T* from, int count) {
@@ -116,5 +127,14 @@ inline void store(Floats value, T* to, int count) {
 
 }  // namespace rankfold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+
+/// In namespace `rankfold`: defines `run(const Op&, Cpu)` as `function` of the best instruction
+/// set.
+#define RANKFOLD_RUN_ON_BEST_TARGET(Op, function)                                        \
+  namespace cpu {                                                                        \
+  HWY_EXPORT(function);                                                                  \
+  static void dispatch(const Op& op, Cpu on) { HWY_DYNAMIC_DISPATCH(function)(op, on); } \
+  }                                                                                      \
+  void run(const Op& op, Cpu on) { cpu::dispatch(op, on); }
 
 #endif

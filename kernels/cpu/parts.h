@@ -1,0 +1,49 @@
+// How kernels that sweep over pixels split them into tasks, and add up what those have summed.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/norm.h"
+
+namespace rankfold::cpu {
+
+/// Runs of consecutive pixels, chosen by shape alone.
+class PixelParts {
+ public:
+  explicit PixelParts(Shape shape)
+      : pixels_(static_cast<int>(shape.pixels())),
+        per_part_(std::max(
+            {ceil_div(pixels_, kMostParts), ceil_div(kLeastValues, shape.c), kLeastPixels})) {}
+
+  int count() const { return ceil_div(pixels_, per_part_); }
+  int begin(int part) const { return std::min(part * per_part_, pixels_); }
+  int end(int part) const { return begin(part + 1); }
+
+ private:
+  /// Several for each core of a large machine, yet few partial sums.
+  static constexpr int kMostParts = 256;
+  /// Enough work to pay for handing out a task, and for fetching its channels' parameters.
+  static constexpr int kLeastValues = 8192;
+  static constexpr int kLeastPixels = 64;
+
+  int pixels_;
+  int per_part_;
+};
+
+/// Where the parts of a gradient's delivery leave their sums; empty if `sink` finishes nothing.
+inline PartialSums delivery_sums(const GradientSink& sink, void* scratch = nullptr) {
+  if (sink.finishes.empty()) return {};
+  const Shape& shape = sink.gradient.shape;
+  return {static_cast<float*>(scratch), PixelParts(shape).count(), shape.c};
+}
+
+/// Adds the sum of the `parts` rows of `sums`, each `count` long, to `totals`.
+inline void add_parts_to(float* totals, const float* sums, int parts, int count) {
+  for (int index = 0; index < count; ++index) {
+    double total = 0;
+    for (int part = 0; part < parts; ++part) total += sums[int64_t{part} * count + index];
+    totals[index] += static_cast<float>(total);
+  }
+}
+
+}  // namespace rankfold::cpu
