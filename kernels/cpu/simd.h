@@ -14,9 +14,13 @@
 #include <hwy/highway.h>
 
 #include <cstring>
+#include <type_traits>
 
 #include "core/dtype.h"
 #include "kernels/math/scalar.h"
+
+/// Before a loop over an array of vectors, which stays in registers only if the loop is unrolled.
+#define RANKFOLD_UNROLLED _Pragma("GCC unroll 16")
 
 HWY_BEFORE_NAMESPACE();
 namespace rankfold::cpu::HWY_NAMESPACE {
@@ -69,10 +73,40 @@ inline Floats floor(Floats a) { return Floats(hn::Floor(a.lanes)); }
 inline Floats sqrt(Floats a) { return Floats(hn::Sqrt(a.lanes)); }
 inline Floats log(Floats a) { return Floats(hn::Log(FloatTag(), a.lanes)); }
 
+/// e^x as power * numerator / denominator, to 7e-7 for |x| < 10 and 2e-6 beyond. A ratio takes
+/// fewer steps than a polynomial, and the sigmoid has to divide anyway.
+struct ExpRatio {
+  Floats power;
+  Floats numerator;
+  Floats denominator;
+};
+
 /// Saturates at e^-87 and e^87, so that neither it nor its reciprocal is subnormal or infinite.
-inline Floats exp(Floats a) {
+inline ExpRatio exp_ratio(Floats x) {
   const Floats limit(87.0F);
-  return Floats(hn::Exp(FloatTag(), minimum(limit, maximum(-limit, a)).lanes));
+  const Floats log2_e(1.44269504F);
+  // Adding this rounds to an integer, and leaves that integer's biased exponent in the low bits.
+  const Floats rounder(0x1.8p23F + 127);
+  const Floats clamped = minimum(limit, maximum(-limit, x));
+  const Floats biased = mul_add(clamped, log2_e, rounder);
+  const Floats fraction = mul_add(clamped, log2_e, rounder - biased);
+  // The minimax (2, 2) approximant of 2^fraction on [-1/2, 1/2].
+  const Floats even = mul_add(fraction, fraction, Floats(25.0391133F));
+  const Floats slope(8.67784114F);
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(WordTag(), biased.lanes));
+  return {Floats(hn::BitCast(FloatTag(), power)), mul_add(fraction, slope, even),
+          mul_add(fraction, -slope, even)};
+}
+
+inline Floats exp(Floats x) {
+  const ExpRatio ratio = exp_ratio(x);
+  return ratio.power * (ratio.numerator / ratio.denominator);
+}
+
+/// Takes the place of math::sigmoid, with one division where that would have two.
+inline Floats sigmoid(Floats x) {
+  const ExpRatio ratio = exp_ratio(-x);
+  return ratio.denominator / mul_add(ratio.power, ratio.numerator, ratio.denominator);
 }
 
 inline float sum_of_lanes(Floats a) { return hn::GetLane(hn::SumOfLanes(FloatTag(), a.lanes)); }
@@ -80,22 +114,26 @@ inline float sum_of_lanes(Floats a) { return hn::GetLane(hn::SumOfLanes(FloatTag
 inline Floats load(const float* from) { return Floats(hn::LoadU(FloatTag(), from)); }
 inline void store(Floats value, float* to) { hn::StoreU(value.lanes, FloatTag(), to); }
 
-inline Floats load(const BFloat16* from) {
-  const auto halves = hn::LoadU(HalfTag(), reinterpret_cast<const uint16_t*>(from));
-  return Floats(hn::BitCast(FloatTag(), hn::ShiftLeft<16>(hn::PromoteTo(WordTag(), halves))));
-}
-
-/// Rounds to nearest even, which Highway's own conversion does not.
-inline void store(Floats value, BFloat16* to) {
+/// The bits of a bf16 in the low half of each lane. Rounds to nearest even, which Highway's own
+/// conversion does not.
+inline hn::Vec<WordTag> bfloat16_bits(Floats value) {
   const WordTag words;
   const auto bits = hn::BitCast(words, value.lanes);
   const auto is_odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(words, 1));
   const auto rounded = hn::ShiftRight<16>(hn::Add(hn::Add(bits, hn::Set(words, 0x7FFF)), is_odd));
-  const auto halves = hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(value.lanes)),
-                                     hn::Set(words, 0x7FFF), rounded);
-  hn::StoreU(hn::DemoteTo(HalfTag(), hn::BitCast(IntTag(), halves)), HalfTag(),
-             reinterpret_cast<uint16_t*>(to));
+  return hn::IfThenElse(hn::RebindMask(words, hn::IsNaN(value.lanes)), hn::Set(words, 0x7FFF),
+                        rounded);
 }
+
+inline hn::Vec<HalfTag> narrow(Floats value) {
+  return hn::DemoteTo(HalfTag(), hn::BitCast(IntTag(), bfloat16_bits(value)));
+}
+inline Floats widen(hn::Vec<HalfTag> halves) {
+  return Floats(hn::BitCast(FloatTag(), hn::ShiftLeft<16>(hn::PromoteTo(WordTag(), halves))));
+}
+
+inline Floats load(const BFloat16* from) { return widen(hn::LoadU(HalfTag(), &from->bits)); }
+inline void store(Floats value, BFloat16* to) { hn::StoreU(narrow(value), HalfTag(), &to->bits); }
 
 inline Floats load(const uint8_t* from) {
   const auto bytes = hn::LoadU(hn::Rebind<uint8_t, FloatTag>(), from);
@@ -108,21 +146,38 @@ inline void store(Floats value, uint8_t* to) {
   hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(IntTag(), value.lanes)), bytes, to);
 }
 
+/// Whether the processor can mask loads and stores of `T`, and so needs no staging for a few.
+template <class T>
+inline constexpr bool kHasMaskedAccess =
+    (HWY_TARGET == HWY_AVX3 && sizeof(T) > 1) || (HWY_TARGET == HWY_AVX2 && sizeof(T) == 4);
+
 /// Reads only the first `count` elements, if that is less than `kLanes`; the other lanes are 0.
 template <class T>
 inline Floats load(const T* from, int count) {
   if (HWY_LIKELY(count >= kLanes)) return load(from);
-  T staged[kLanes] = {};
-  std::memcpy(staged, from, count * sizeof(T));
-  return load(staged);
+  if constexpr (!kHasMaskedAccess<T>) {
+    T staged[kLanes] = {};
+    std::memcpy(staged, from, count * sizeof(T));
+    return load(staged);
+  } else if constexpr (std::is_same_v<T, float>) {
+    return Floats(hn::MaskedLoad(hn::FirstN(FloatTag(), count), FloatTag(), from));
+  } else {
+    return widen(hn::MaskedLoad(hn::FirstN(HalfTag(), count), HalfTag(), &from->bits));
+  }
 }
 
 template <class T>
 inline void store(Floats value, T* to, int count) {
   if (HWY_LIKELY(count >= kLanes)) return store(value, to);
-  T staged[kLanes];
-  store(value, staged);
-  std::memcpy(to, staged, count * sizeof(T));
+  if constexpr (!kHasMaskedAccess<T>) {
+    T staged[kLanes];
+    store(value, staged);
+    std::memcpy(to, staged, count * sizeof(T));
+  } else if constexpr (std::is_same_v<T, float>) {
+    hn::BlendedStore(value.lanes, hn::FirstN(FloatTag(), count), FloatTag(), to);
+  } else {
+    hn::BlendedStore(narrow(value), hn::FirstN(HalfTag(), count), HalfTag(), &to->bits);
+  }
 }
 
 }  // namespace rankfold::cpu::HWY_NAMESPACE
