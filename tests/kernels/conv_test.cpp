@@ -37,7 +37,7 @@ std::vector<Case> cases() {
       {{2, 9, 9, 64}, 10, square(1)},
       {{1, 7, 9, 64}, 80, square(3)},
       // Odd sizes and tile remainders.
-      {{1, 1, 1, 1}, 1, square(1)},
+      {{1, 1, 5, 1}, 1, square(1)},
       {{3, 1, 1, 24}, 40, square(3)},
       {{1, 13, 37, 5}, 7, square(3)},
       {{2, 11, 9, 20}, 100, square(3, 2)},
