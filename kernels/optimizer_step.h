@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "core/backend.h"
 #include "core/dtype.h"
@@ -57,12 +58,23 @@ struct OptimizerStatus {
 };
 
 /// The flat buffers hold these groups of values, in this order.
-enum Group : uint8_t { kKernels, kFactors, kNormScales, kBiases, kStatistics, kGroups };
+enum class ValueGroup : uint8_t { kKernels, kFactors, kNormScales, kBiases, kStatistics };
+inline constexpr int kValueGroups = 5;
 
-/// A rule's state for each weight, by its usual symbol.
-enum Slot : uint8_t { kM, kOtherM, kV, kMaxV, kPreviousG, kSlots };
+/// What a rule may remember of each weight, by its usual symbol.
+template <class T>
+struct RuleState {
+  T m{};
+  /// The average that the previous update fed, where two take turns. Never written.
+  T other_m{};
+  T v{};
+  T max_v{};
+  T previous_g{};
+};
 
+namespace math {
 struct StepPlan;
+}
 
 /// Fills `plan` and advances `status`.
 struct PlanStep {
@@ -74,7 +86,7 @@ struct PlanStep {
   StepSettings settings;
   const StepControls* controls = nullptr;
   OptimizerStatus* status = nullptr;
-  StepPlan* plan = nullptr;
+  math::StepPlan* plan = nullptr;
   void* scratch = nullptr;
 };
 
@@ -92,15 +104,15 @@ struct FlatValues {
 /// Clips, decays, updates, averages, rounds, clears the gradients and commits the statistics, as
 /// far as `plan` asks.
 struct ApplyStep {
-  /// A row of kernels/optimizer_table.h.
-  int optimizer = 0;
-  const StepPlan* plan = nullptr;
-  int group_ends[kGroups] = {};
+  /// A name from kernels/optimizer_table.h.
+  std::string_view optimizer;
+  const math::StepPlan* plan = nullptr;
+  int group_ends[kValueGroups] = {};
   FlatValues live;
   FlatValues average;
   float* gradients = nullptr;
-  /// Null for the slots that are not in use.
-  float* state[kSlots] = {};
+  /// Null for what the rule and its options do not keep.
+  RuleState<float*> state;
   /// Optional: what weight decay shrinks the factors along, in place of the factors themselves.
   const float* decay_direction = nullptr;
   /// For a matrix rule: the direction that it found for the kernels and factors.

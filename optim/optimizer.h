@@ -1,7 +1,6 @@
 // Turns the gradients of each batch into new weights, their moving average and running statistics.
 #pragma once
 
-#include <array>
 #include <span>
 
 #include "layers/device_queue.h"
@@ -13,8 +12,11 @@ namespace rankfold {
 class Optimizer {
  public:
   /// `live` and `average` are of the same module and device, and must outlive this.
-  Optimizer(const Weights& live, const Weights& average, OptimizerSettings settings,
+  Optimizer(const Weights& live, const Weights& average, const OptimizerSettings& settings,
             int most_batches_per_epoch, StepSettings step = {});
+  /// Recorded steps refer to this, which must outlive them.
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
 
   /// Laid out like the weights. Backward passes add to it, and stage their statistics in it.
   const Tensor& gradients() const { return gradients_; }
@@ -32,6 +34,8 @@ class Optimizer {
   OptimizerStatus status() const;
 
  private:
+  Tensor record_plan(Tape& tape) const;
+
   const Weights* live_;
   const Weights* average_;
   OptimizerSettings settings_;
@@ -39,7 +43,7 @@ class Optimizer {
   DeviceQueue<StepControls> controls_;
   Tensor status_;
   Tensor gradients_;
-  std::array<Tensor, kSlots> state_;
+  RuleState<Tensor> state_;
 };
 
 }  // namespace rankfold

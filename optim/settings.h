@@ -32,7 +32,8 @@ void set_option(OptimizerSettings& settings, std::string_view key, std::string_v
 std::vector<std::pair<std::string, std::string>> options_in_force(
     const OptimizerSettings& settings);
 
-/// For settings whose members were assigned directly: throws as `set_option` would have.
-void check_options(const OptimizerSettings& settings);
+/// For settings whose members were assigned directly: throws for a value as `set_option` would
+/// have, and drops those of options that the optimizer lacks.
+OptimizerSettings checked(const OptimizerSettings& settings);
 
 }  // namespace rankfold

@@ -26,3 +26,9 @@ foreach(folder core kernels layers optim decomp models io train tools)
     set_tests_properties(${folder}.cuda PROPERTIES LABELS cuda)
   endif()
 endforeach()
+
+# Compiled in as a string literal, so that an installed test program needs no files beside it.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS optim/trajectories.json)
+file(READ optim/trajectories.json trajectories)
+file(CONFIGURE OUTPUT embedded/trajectories.inc CONTENT "R\"json(@trajectories@)json\"" @ONLY)
+target_include_directories(optim_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
