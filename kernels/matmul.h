@@ -12,7 +12,9 @@ struct MatrixLayout {
   int column_stride = 0;
   int batch_stride = 0;
 
-  MatrixLayout transposed() const { return {column_stride, row_stride, batch_stride}; }
+  RANKFOLD_INLINE MatrixLayout transposed() const {
+    return {column_stride, row_stride, batch_stride};
+  }
 };
 
 /// For each of `batches`: result[rows, columns] (+)= left[rows, depth] * right[depth, columns].

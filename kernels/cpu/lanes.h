@@ -29,6 +29,8 @@ struct Lanes {
     return {channel, std::min(kLanes, channels - channel)};
   }
 
+  ChannelRange channels() const { return {first, first + count}; }
+
   Floats read(const View& view, int pixel) const {
     return load(view.pixel<T>(pixel) + first, count);
   }
@@ -45,20 +47,21 @@ struct Lanes {
     return load(view.pixel<uint8_t>(pixel) + first, count) == Floats(static_cast<float>(byte));
   }
 
-  /// The norm of `input` on those channels for which `applies(channel)`.
-  template <class Applies>
-  Norm norm_where(const ActivationView& input, Applies applies) const {
-    float flags[kLanes] = {};
-    for (int lane = 0; lane < count; ++lane) flags[lane] = applies(first + lane) ? 1.0F : 0.0F;
+  /// The norm of `input` on the lanes in `bits`.
+  Norm norm_on(uint32_t bits, const ActivationView& input) const {
     const Floats zero(0.0F);
-    const Mask mask = load(flags) > zero;
-    if (hn::AllFalse(FloatTag(), mask.lanes)) return {zero, zero, mask, false, input.nonlinearity};
-    return {load(input.norm.scale() + first, count), load(input.norm.shift() + first, count), mask,
-            true, input.nonlinearity};
+    if (bits == 0) return {zero, zero, zero > zero, false, input.nonlinearity};
+    float flags[kLanes];
+    for (int lane = 0; lane < kLanes; ++lane) flags[lane] = static_cast<float>(bits >> lane & 1U);
+    return {.scale = load(input.norm.scale() + first, count),
+            .shift = load(input.norm.shift() + first, count),
+            .applies = load(flags) > zero,
+            .applies_anywhere = true,
+            .nonlinearity = input.nonlinearity};
   }
 
   Norm pending_norm(const ActivationView& input) const {
-    return norm_where(input, [&](int channel) { return input.is_pending(channel); });
+    return norm_on(math::pending_lanes(input, channels()), input);
   }
 };
 

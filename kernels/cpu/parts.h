@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 
 #include "kernels/norm.h"
 
@@ -37,13 +38,12 @@ inline PartialSums delivery_sums(const GradientSink& sink, void* scratch = nullp
   return {static_cast<float*>(scratch), PixelParts(shape).count(), shape.c};
 }
 
-/// Adds the sum of the `parts` rows of `sums`, each `count` long, to `totals`.
-inline void add_parts_to(float* totals, const float* sums, int parts, int count) {
-  for (int index = 0; index < count; ++index) {
-    double total = 0;
-    for (int part = 0; part < parts; ++part) total += sums[int64_t{part} * count + index];
-    totals[index] += static_cast<float>(total);
+/// Adds the sum of the `parts` rows of `sums`, each `count` long, to `totals`. Spoils `sums`.
+inline void add_parts_to(float* totals, float* sums, int parts, int count) {
+  for (int64_t part = 1; part < parts; ++part) {
+    std::transform(sums, sums + count, sums + part * count, sums, std::plus{});
   }
+  std::transform(totals, totals + count, sums, totals, std::plus{});
 }
 
 }  // namespace rankfold::cpu

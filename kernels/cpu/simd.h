@@ -18,9 +18,7 @@
 
 #include "core/dtype.h"
 #include "kernels/math/scalar.h"
-
-/// Before a loop over an array of vectors, which stays in registers only if the loop is unrolled.
-#define RANKFOLD_UNROLLED _Pragma("GCC unroll 16")
+#include "kernels/math/unrolled.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rankfold::cpu::HWY_NAMESPACE {

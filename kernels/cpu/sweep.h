@@ -77,7 +77,7 @@ struct Deliverer : SweepWorker<T> {
   Floats times_raw;
 
   void start(const auto& op) {
-    norm = lanes.norm_where(op.input, [&](int channel) { return op.sink.is_finished(channel); });
+    norm = lanes.norm_on(math::finished_lanes(op.sink, lanes.channels()), op.input);
     plain = times_raw = Floats(0.0F);
   }
 

@@ -27,8 +27,7 @@ __global__ void __launch_bounds__(kSweepThreads, kSweepBlocksPerSm)
   const GradientSink& sink = to.sink;
   const Shape& shape = sink.gradient.shape;
   const L lanes = own_lanes<L>(shape.c);
-  const auto norm =
-      lanes.norm_where(to.input, [&](int channel) { return sink.is_finished(channel); });
+  const auto norm = lanes.norm_on(math::finished_lanes(sink, lanes.channels()), to.input);
   Values plain(0.0F);
   Values times_raw(0.0F);
 

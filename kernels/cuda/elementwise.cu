@@ -60,9 +60,8 @@ template <class L>
 __global__ void __launch_bounds__(kSweepThreads) clear(const View output) {
   const L lanes = own_lanes<L>(output.shape.c);
   if (lanes.count <= 0) return;
-  for_own_pixels<1>(
-      output.shape, [](int /*pixel*/) { return typename L::Packed{}; },
-      [&](int pixel, typename L::Packed zeros) { lanes.store(zeros, output, pixel); });
+  for_own_pixels(output.shape,
+                 [&](int pixel) { lanes.store(typename L::Packed{}, output, pixel); });
 }
 
 }  // namespace

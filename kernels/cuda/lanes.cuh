@@ -133,6 +133,8 @@ struct Lanes {
     return {packet * kSize, min(kSize, channels - packet * kSize)};
   }
 
+  __device__ ChannelRange channels() const { return {first, first + count}; }
+
   template <class U = T>
   __device__ Packet<U, kSize> load(const View& view, int pixel) const {
     return *reinterpret_cast<const Packet<U, kSize>*>(view.pixel<U>(pixel) + first);
@@ -180,24 +182,28 @@ struct Lanes {
     }
   }
 
-  /// The norm of `input` on those channels for which `applies(channel)`.
-  template <class Applies>
-  __device__ Norm norm_where(const ActivationView& input, Applies applies) const {
-    Norm norm{.nonlinearity = input.nonlinearity};
-    if (!input.norm) return norm;
-#pragma unroll
-    for (int lane = 0; lane < kSize; ++lane) {
-      if (!applies(first + lane)) continue;
-      norm.scale[lane] = input.norm.scale()[first + lane];
-      norm.shift[lane] = input.norm.shift()[first + lane];
-      norm.applies[lane] = true;
-      norm.applies_anywhere = true;
+  /// Of a float for each channel, those of the lanes in `bits`; the others are 0.
+  __device__ Values parameters(const float* row, uint32_t bits) const {
+    using Whole = Packet<float, kSize>;
+    const float* own = row + first;
+    if (bits == (1U << kSize) - 1 && reinterpret_cast<uintptr_t>(own) % sizeof(Whole) == 0) {
+      return Values(*reinterpret_cast<const Whole*>(own));
     }
-    return norm;
+    return each_lane<kSize>([&](int lane) { return bits >> lane & 1U ? own[lane] : 0.0F; });
+  }
+
+  /// The norm of `input` on the lanes in `bits`.
+  __device__ Norm norm_on(uint32_t bits, const ActivationView& input) const {
+    if (bits == 0) return {};
+    return {.scale = parameters(input.norm.scale(), bits),
+            .shift = parameters(input.norm.shift(), bits),
+            .applies = each_lane<kSize>([&](int lane) { return (bits >> lane & 1U) != 0; }),
+            .applies_anywhere = true,
+            .nonlinearity = input.nonlinearity};
   }
 
   __device__ Norm pending_norm(const ActivationView& input) const {
-    return norm_where(input, [&](int channel) { return input.is_pending(channel); });
+    return norm_on(math::pending_lanes(input, channels()), input);
   }
 };
 

@@ -16,21 +16,27 @@ inline constexpr int kSweepBlocksPerSm = 3;
 
 inline int most_sweep_parts(Cuda on) { return on.multiprocessors * kSweepBlocksPerSm; }
 
-inline Grid sweep_grid(Shape shape, int lanes, int most_blocks) {
+struct SweepLimits {
+  int blocks = 0;
+  int block_width = kSweepThreads;
+};
+
+inline Grid sweep_grid(Shape shape, int lanes, SweepLimits most) {
   const int pixels = static_cast<int>(shape.pixels());
   const int packets = ceil_div(shape.c, lanes);
   // A narrow block has many rows, and so wastes few threads, unless the pixels run out.
-  const int groups = ceil_div(packets, std::max(kWarpSize, kSweepThreads / pixels));
+  const int groups =
+      ceil_div(packets, std::clamp(kSweepThreads / pixels, kWarpSize, most.block_width));
   const int width = ceil_div(packets, groups);
   const int height = kSweepThreads / width;
   const int turns = ceil_div(pixels, height);
-  const int turns_per_part = ceil_div(turns, std::max(1, most_blocks / groups));
+  const int turns_per_part = ceil_div(turns, std::max(1, most.blocks / groups));
   return {.blocks = dim3(groups, ceil_div(turns, turns_per_part)), .threads = dim3(width, height)};
 }
 
 template <class L>
 Grid sweep_grid(Shape shape, Cuda on) {
-  return sweep_grid(shape, L::kSize, most_sweep_parts(on));
+  return sweep_grid(shape, L::kSize, {.blocks = most_sweep_parts(on)});
 }
 
 /// A thread past the last channel gets no positive `count`.
@@ -59,6 +65,11 @@ __device__ __forceinline__ void for_own_pixels(const Shape& shape, Fetch fetch, 
       if (first + turn * step < end) use(first + turn * step, fetched[turn]);
     }
   }
+}
+
+template <class Visit>
+__device__ __forceinline__ void for_own_pixels(const Shape& shape, Visit visit) {
+  for_own_pixels<1>(shape, [](int pixel) { return pixel; }, [&](int pixel, int) { visit(pixel); });
 }
 
 /// Adds up the block's rows of threads, in a tree. All threads must call this; the first row gets

@@ -8,7 +8,7 @@
 namespace rankfold::test {
 namespace {
 
-class Elementwise : public DeviceTest {
+class Elementwise : public SweepTest {
  protected:
   /// Calls `check(shape, fusion)` for real shapes, awkward ones and a few random ones.
   template <class Check>
@@ -27,8 +27,6 @@ class Elementwise : public DeviceTest {
           .source = bind.read(source), .input = input.bind(bind), .sink = sink.bind(bind)};
     });
   }
-
-  Random random{1};
 };
 
 TEST_P(Elementwise, MaterialisesValues) {

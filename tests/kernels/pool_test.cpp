@@ -19,7 +19,7 @@ Array download_bytes(const Tensor& tensor) {
   return array;
 }
 
-class MaxPool : public DeviceTest {
+class MaxPool : public SweepTest {
  protected:
   Tensor allocate_winners(Shape shape) const {
     return Tensor::allocate(device(), shape, DType::kByte, Layout::kPadded);
@@ -60,8 +60,6 @@ class MaxPool : public DeviceTest {
   void check(Shape shape, const ConvGeometry& window) {
     for_each_fusion(shape, [&](const Fusion& fusion) { check(shape, window, fusion); });
   }
-
-  Random random{5};
 };
 
 TEST_P(MaxPool, MatchesTheReferenceOnTheModelsWindows) {

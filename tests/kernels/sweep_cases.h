@@ -5,20 +5,33 @@
 
 #include "kernels/conv.h"
 #include "support/devices.h"
+#include "support/instruction_sets.h"
 #include "support/operands.h"
 
 namespace rankfold::test {
 
-/// Calls `check(fusion)` for each way to lay out and fuse `shape`, in both precisions.
-template <class Check>
-void for_each_fusion(Shape shape, Check check) {
-  for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
-    for (const Fusion& fusion : fusions_for(shape.c, dtype)) {
-      SCOPED_TRACE(to_string(shape) + " " + to_string(fusion));
-      check(fusion);
+class SweepTest : public DeviceTest {
+ protected:
+  /// Once on CUDA, and once for each instruction set on the CPU.
+  template <class Check>
+  void for_each_code_path(Check check) const {
+    if (device().is_cuda()) return check();
+    for_each_instruction_set(check);
+  }
+
+  /// Calls `check(fusion)` for each way to lay out and fuse `shape`, in both precisions.
+  template <class Check>
+  void for_each_fusion(Shape shape, Check check) const {
+    for (const DType dtype : {DType::kFloat32, DType::kBFloat16}) {
+      for (const Fusion& fusion : fusions_for(shape.c, dtype)) {
+        SCOPED_TRACE(to_string(shape) + " " + to_string(fusion));
+        for_each_code_path([&] { check(fusion); });
+      }
     }
   }
-}
+
+  Random random{1};
+};
 
 /// Small, with sides of at least `least_side`.
 inline Shape random_shape(Random& random, int least_side = 2) {

@@ -6,7 +6,7 @@
 namespace rankfold::test {
 namespace {
 
-class Upsample : public DeviceTest {
+class Upsample : public SweepTest {
  protected:
   void check(Shape shape, const Fusion& fusion) {
     const RandomActivation input(device(), shape, fusion, random);
@@ -25,8 +25,6 @@ class Upsample : public DeviceTest {
     });
     sink.expect_received(reference::upsample_backward(gradient), tolerance_of(fusion.dtype));
   }
-
-  Random random{3};
 };
 
 TEST_P(Upsample, MatchesTheReferenceInBothDirections) {
