@@ -8,6 +8,7 @@
 
 #include "kernels/cpu/conv_plan.h"
 #include "kernels/cpu/gemm.h"
+#include "kernels/cuda/conv.h"
 #include "reference/conv.h"
 #include "support/devices.h"
 #include "support/instruction_sets.h"
@@ -41,7 +42,7 @@ std::vector<Case> cases() {
       {{1, 7, 9, 64}, 80, square(3)},
       // Odd sizes and tile remainders.
       {{1, 1, 5, 1}, 1, square(1)},
-      {{3, 1, 1, 24}, 40, square(3)},
+      {{19, 1, 1, 24}, 40, square(3)},
       {{1, 13, 37, 5}, 7, square(3)},
       {{2, 11, 9, 20}, 100, square(3, 2)},
       {{1, 7, 19, 100}, 12, square(1)},
@@ -110,12 +111,57 @@ struct ByMethod : Op {
   friend void run(const ByMethod& op, Cpu on) { cpu::run(op, op.plan(on), on); }
 };
 
+/// An operation that CUDA runs with a random tiling of a given kernel, where that kernel applies.
+template <class Op>
+struct ByKernel : Op {
+  cuda::ConvKernel kernel;
+  Random random;
+
+  std::optional<cuda::ConvTask> task() const {
+    const Op& op = *this;
+    if constexpr (std::is_same_v<Op, ConvForward>) {
+      return cuda::task_of(op);
+    } else {
+      const cuda::ConvTask own = cuda::task_of(op, kernel.pass);
+      const bool applies = own.correlates() == static_cast<bool>(op.input_gradient) &&
+                           own.sums_weights() == (op.weight_gradient != nullptr);
+      return applies ? std::optional(own) : std::nullopt;
+    }
+  }
+
+  std::optional<cuda::ConvPlan> plan(Cuda on) const {
+    const std::optional<cuda::ConvTask> own = task();
+    if (!own) return {};
+    on.multiprocessors = 1;  // so that blocks take several turns, even at these sizes
+    std::vector<cuda::ConvTiling> tilings = cuda::tilings_for(*own, on);
+    std::erase_if(tilings, [&](const auto& tiling) { return tiling.kernel != kernel; });
+    if (tilings.empty()) return {};
+    return cuda::make_plan(*own, tilings[Random(random).below(static_cast<int>(tilings.size()))]);
+  }
+
+  friend size_t scratch_bytes(const ByKernel& op, Cuda on) {
+    const std::optional<cuda::ConvPlan> plan = op.plan(on);
+    return plan ? cuda::scratch_bytes(op, *plan) : scratch_bytes(static_cast<const Op&>(op), on);
+  }
+  friend void run(const ByKernel& op, Cuda on) {
+    const std::optional<cuda::ConvPlan> plan = op.plan(on);
+    plan ? cuda::run(op, *plan, on) : run(static_cast<const Op&>(op), on);
+  }
+};
+
 class Convolution : public DeviceTest {
  protected:
   std::optional<cpu::ConvMethod> cpu_method;
+  std::optional<cuda::ConvKernel> cuda_kernel;
+  Random tiling_choice{0};
 
   template <class Describe>
   void run_op(Describe describe) const {
+    if (cuda_kernel) {
+      return DeviceTest::run_op([&](Binder& bind) {
+        return ByKernel<decltype(describe(bind))>{describe(bind), *cuda_kernel, tiling_choice};
+      });
+    }
     if (!cpu_method) return DeviceTest::run_op(describe);
     DeviceTest::run_op([&](Binder& bind) {
       return ByMethod<decltype(describe(bind))>{describe(bind), cpu_method};
@@ -418,6 +464,39 @@ TEST_P(CpuConvolution, BitsDoNotDependOnTheNumberOfThreads) {
   check(plain, DType::kFloat32, cpu::ConvMethod::kDirect);
   check(strided, DType::kFloat32, cpu::ConvMethod::kDirect);
   if (can_pair()) check(strided, DType::kBFloat16, cpu::ConvMethod::kPaired);
+}
+
+class TiledConvolution : public Convolution {};
+INSTANTIATE_TEST_SUITE_P(, TiledConvolution, testing::Values("cuda"),
+                         [](const auto& named) { return named.param; });
+
+TEST_P(TiledConvolution, EachKernelMatchesTheReferenceWithRandomTilings) {
+  const Case stem{{2, 26, 36, 3}, 16, square(3, 2)};
+  const std::vector<Case> all{{{2, 26, 20, 16}, 32, square(3, 2)},
+                              {{3, 17, 21, 16}, 30, square(3)},
+                              {{2, 15, 18, 32}, 64, square(3, 2)},
+                              {{2, 19, 23, 96}, 64, square(1)},
+                              {{5, 6, 6, 60}, 72, square(3)}};
+  Random random(4);
+  for (const cuda::ConvKernel& kernel : cuda::kConvKernels) {
+    cuda_kernel = kernel;
+    for (int draw = 0; draw < (is_simulated() ? 3 : 20); ++draw) {
+      const bool is_stem = draw == 0 && (kernel.pass == cuda::ConvPass::kForward ||
+                                         kernel.pass == cuda::ConvPass::kWeightGradient);
+      const Case& c = is_stem ? stem : all[random.below(static_cast<int>(all.size()))];
+      const Fusion fusion = fusions_for(c.input.c, kernel.dtype)[is_stem ? 0 : random.below(4)];
+      tiling_choice = Random(random.bits());
+      SCOPED_TRACE(fmt::format("kernel {}, draw {}: {}; {}", &kernel - cuda::kConvKernels, draw,
+                               to_string(c), test::to_string(fusion)));
+      if (kernel.pass == cuda::ConvPass::kForward) {
+        check_with_statistics(c, fusion, random);
+        check_with_epilogue(c, fusion, random);
+      } else {
+        check_gradients(c, fusion, random);
+      }
+      if (HasFailure()) return;
+    }
+  }
 }
 
 double dot(const Array& a, const Array& b) {
