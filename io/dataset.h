@@ -23,6 +23,8 @@ struct Problem {
 /// "path:line: message"
 std::string to_string(const Problem& problem);
 
+Problem picture_left_out(const std::filesystem::path& picture, std::string_view cause);
+
 struct Sample {
   std::filesystem::path picture;
   /// Of the upright picture.
@@ -46,6 +48,9 @@ struct Split {
 
   int64_t box_count() const;
 };
+
+/// A split whose pictures have all been left out is an InputError.
+void require_pictures(const Split& split);
 
 /// One line of counts, such as "128 pictures, 929 boxes; 2 without a label file".
 std::string summary_of(const Split& split);

@@ -3,7 +3,10 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string_view>
 #include <vector>
+
+#include "core/error.h"
 
 namespace rankfold {
 
@@ -47,8 +50,24 @@ struct ImageHeader {
   bool loses_depth = false;
 };
 
+/// A picture that cannot be read, which a data set can do without.
+class ImageError : public InputError {
+ public:
+  ImageError(const std::filesystem::path& file, std::string_view cause)
+      : InputError(fmt::format("{}: {}", file.string(), cause)), cause_length_(cause.size()) {}
+
+  /// The message without the path.
+  std::string_view cause() const {
+    const std::string_view message = what();
+    return message.substr(message.size() - cause_length_);
+  }
+
+ private:
+  size_t cause_length_;
+};
+
 /// Reads a JPEG, PNG or BMP file, whatever its extension, and turns it upright. Any other format,
-/// and a damaged or cut-off file, is an InputError that names the file.
+/// and a damaged or cut-off file, is an ImageError.
 Image read_image(const std::filesystem::path& file);
 
 /// Reads no more of the file than it needs, so it does not notice damage further on.

@@ -18,6 +18,9 @@ struct StoredPicture {
   int label_count = 0;
 };
 
+/// An `imgsz` outside 1 to 16384 is an InputError.
+void require_imgsz(int imgsz);
+
 /// The size at which a picture is kept: its longer side becomes `imgsz`.
 ImageSize loaded_size(ImageSize original, int imgsz);
 
@@ -55,7 +58,7 @@ class PictureCache {
   const Tensor& labels() const { return labels_; }
 
  private:
-  void allocate_pixels(const Options& options);
+  void allocate_pixels(int64_t bytes, const Options& options);
   void store_pictures(int imgsz);
   void store_labels();
 

@@ -5,9 +5,8 @@
 // lies, and beyond its edges too.
 #pragma once
 
-#include "core/backend.h"
-#include "core/view.h"
 #include "kernels/labels.h"
+#include "kernels/operands.h"
 
 namespace rankfold {
 
@@ -29,7 +28,7 @@ struct Tile {
   /// Where its top left corner lies, which may be off the canvas.
   int left = 0;
   int top = 0;
-  /// The whole pixels of the canvas that it covers. Empty for a tile that is not used.
+  /// The whole pixels of the canvas that it covers: at least one.
   Box visible;
   int first_label = 0;
   int label_count = 0;
@@ -47,12 +46,10 @@ struct ColourShift {
 };
 
 struct Recipe {
-  static constexpr int kTiles = 4;
+  static constexpr int kMostTiles = 4;
 
-  /// To the upper left, upper right, lower left and lower right of the seam.
-  Tile tiles[kTiles];
-  float seam_x = 0;
-  float seam_y = 0;
+  /// They do not overlap.
+  InlineList<Tile, kMostTiles> tiles;
   /// From an output pixel's column and row to the canvas, flips included.
   Affine pixel_to_canvas;
   /// From a box's corner on the canvas to the output, flips included.
