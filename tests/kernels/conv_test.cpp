@@ -275,9 +275,17 @@ class Convolution : public DeviceTest {
   void check_gradients(const Case& c, const Fusion& fusion, Random& random) {
     const Operands operands(device(), c, fusion, random);
     const bool is_normalised = !fusion.pending.empty();
-    const Array dz = random_array(operands.output_shape, fusion.dtype, random);
-    const Array raw = random_array(operands.output_shape, fusion.dtype, random);
-    const Array factors = random_array({.w = 3, .c = c.outputs}, DType::kFloat32, random);
+    // In bf16, values so coarse that their raw gradient needs no rounding. Strides give pixels sums
+    // of unequal length, so that rounding's error would have no bound in the typical value.
+    const auto draw = [&](Shape shape, double steps) {
+      Array array = random_array(shape, fusion.dtype, random);
+      if (fusion.dtype == DType::kFloat32) return array;
+      for (double& value : array.values) value = std::round(value * steps) / steps;
+      return array;
+    };
+    const Array dz = draw(operands.output_shape, 16);
+    const Array raw = draw(operands.output_shape, 16);
+    const Array factors = draw({.w = 3, .c = c.outputs}, 4);
     const GuardedTensor dz_tensor(device(), dz, fusion.dtype, fusion.first_channel);
     const GuardedTensor raw_tensor(device(), raw, fusion.dtype, fusion.first_channel);
     const Tensor factors_tensor = to_tensor(device(), factors);
