@@ -32,3 +32,6 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS optim/trajectorie
 file(READ optim/trajectories.json trajectories)
 file(CONFIGURE OUTPUT embedded/trajectories.inc CONTENT "R\"json(@trajectories@)json\"" @ONLY)
 target_include_directories(optim_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
+
+# The rank rules are checked on a real network.
+target_link_libraries(decomp_tests PRIVATE rankfold::models)
