@@ -36,6 +36,12 @@ struct DetectionMetrics {
 
 class DetectionScorer {
  public:
+  struct Outcome {
+    float confidence = 0;
+    /// Bit `i` is set if the detection is a true positive at the IoU threshold 0.5 + 0.05 i.
+    uint16_t hits = 0;
+  };
+
   explicit DetectionScorer(int classes);
 
   /// Scores one picture. Both lists are in the same pixels, in any order.
@@ -44,12 +50,6 @@ class DetectionScorer {
   DetectionMetrics result() const;
 
  private:
-  struct Outcome {
-    float confidence = 0;
-    /// Bit `i` is set if the detection is a true positive at the IoU threshold 0.5 + 0.05 i.
-    uint16_t hits = 0;
-  };
-
   struct ClassRecord {
     int images = 0;
     int instances = 0;
