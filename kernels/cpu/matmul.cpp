@@ -63,7 +63,7 @@ void write_row(const MatrixProduct& product, int offset, const float* sums, int 
   }
 }
 
-HWY_FLATTEN void multiply_panel(const MatrixProduct& product, Panel panel) {
+HWY_FLATTEN void multiply_panel(const MatrixProduct& product, Panel panel, int kernel_width) {
   const MatrixLayout left = product.left_layout;
   int32_t left_rows[kPanelRows];
   int32_t left_columns[kSlab];
@@ -79,12 +79,12 @@ HWY_FLATTEN void multiply_panel(const MatrixProduct& product, Panel panel) {
     pack_slab(product, panel, done, depth, packed);
     const float* first = product.left + math::offset_of(left, panel.batch, panel.first_row, done);
     cpu::multiply({.left = {first, left_rows, left_columns},
-                   .right = {packed, panel.pitch()},
-                   .result = {sums, panel.pitch()},
+                   .right = {packed, panel.pitch(), kernel_width},
+                   .result = {sums, panel.pitch(), kernel_width},
                    .rows = panel.rows,
                    .columns = panel.columns,
                    .depth = depth,
-                   .panel_width = panel.pitch(),
+                   .panel_width = kernel_width,
                    .accumulates = done > 0});
   }
   for (int row = 0; row < panel.rows; ++row) {
@@ -102,6 +102,12 @@ MatrixProduct oriented(const MatrixProduct& product) {
   return keeps ? product : math::transposed(product);
 }
 
+/// A deep slab stays in the first-level cache only at the micro-kernel's own width. A shallow one
+/// is too little work for a task at that width.
+int panel_width(const MatrixProduct& product, int kernel_width) {
+  return product.depth <= kSlab / 3 ? kWidestPanel : kernel_width;
+}
+
 /// Has a pixel for each panel of the result.
 Shape panels_of(const MatrixProduct& product, int width) {
   return {product.batches, ceil_div(product.rows, kPanelRows), ceil_div(product.columns, width)};
@@ -117,17 +123,21 @@ Panel panel_at(const MatrixProduct& product, int width, int index) {
 }
 
 void multiply_all(const MatrixProducts& op, Cpu on) {
-  const int width = cpu::vector_unit().panel_vectors * kLanes;
+  const int kernel_width = cpu::vector_unit().panel_vectors * kLanes;
   auto products = op.products;
   int64_t first_tasks[decltype(products)::kCapacity + 1] = {};
   for (int index = 0; index < products.size; ++index) {
-    products.items[index] = oriented(products.items[index]);
-    first_tasks[index + 1] = first_tasks[index] + panels_of(products.items[index], width).pixels();
+    MatrixProduct& product = products.items[index];
+    product = oriented(product);
+    first_tasks[index + 1] =
+        first_tasks[index] + panels_of(product, panel_width(product, kernel_width)).pixels();
   }
   parallel_for(on, first_tasks[products.size], [&](int64_t task, int /*thread*/) {
     const int64_t* first = std::upper_bound(first_tasks, first_tasks + products.size, task) - 1;
     const MatrixProduct& product = products.items[first - first_tasks];
-    multiply_panel(product, panel_at(product, width, static_cast<int>(task - *first)));
+    const int width = panel_width(product, kernel_width);
+    multiply_panel(product, panel_at(product, width, static_cast<int>(task - *first)),
+                   kernel_width);
   });
 }
 

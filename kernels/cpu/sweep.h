@@ -22,8 +22,9 @@ namespace rankfold::cpu::HWY_NAMESPACE {
 /// Whole pixels of most layers, with a few KB of workers.
 inline constexpr int kSweepVectors = 32;
 
+/// `op` comes by value, so that the compiler knows that no store changes it.
 template <class Worker, class Op>
-HWY_FLATTEN void sweep_part(const Op& op, Shape shape, int part, int first_channel) {
+HWY_FLATTEN void sweep_part(const Op op, Shape shape, int part, int first_channel) {
   Worker workers[kSweepVectors];
   const int vectors = std::min(kSweepVectors, ceil_div(shape.c - first_channel, kLanes));
   for (int vector = 0; vector < vectors; ++vector) {

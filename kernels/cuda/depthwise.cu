@@ -13,9 +13,6 @@ namespace {
 /// Five divides the sides of the usual maps, and is as many loads in flight.
 using ColumnRuns = math::Runs<5, math::RunDirection::kDownColumns>;
 
-/// Leaves a thread 128 registers.
-constexpr int kBlocksPerSm = 2;
-
 /// A thread sums the weight gradient for so many taps each way; blockIdx.z picks which.
 constexpr int kTapsAtOnce = 3;
 
@@ -27,7 +24,7 @@ struct Convolution {
 };
 
 template <class L>
-__global__ void __launch_bounds__(kSweepThreads, kBlocksPerSm)
+__global__ void __launch_bounds__(kSweepThreads, kSweepBlocksPerSm)
     convolve_depthwise(const __grid_constant__ Convolution op) {
   using Packed = typename L::Packed;
   extern __shared__ uint4 shared[];  // the weights: [tap][threadIdx.x]
@@ -58,7 +55,7 @@ struct Correlation {
 };
 
 template <class L>
-__global__ void __launch_bounds__(kSweepThreads, kBlocksPerSm)
+__global__ void __launch_bounds__(kSweepThreads, kSweepBlocksPerSm)
     sum_depthwise_gradient(const __grid_constant__ Correlation op) {
   using Values = typename L::Values;
   const ColumnRuns& runs = op.runs;
@@ -89,11 +86,9 @@ __global__ void __launch_bounds__(kSweepThreads, kBlocksPerSm)
   });
 }
 
-int most_parts(Cuda on) { return on.multiprocessors * kBlocksPerSm; }
-
 /// A narrow block's weights fit in shared memory for any kernel size.
 Grid grid_for(const ColumnRuns& runs, int lanes, Cuda on) {
-  return sweep_grid(runs.shape, lanes, {.blocks = most_parts(on), .block_width = kWarpSize});
+  return sweep_grid(runs.shape, lanes, {.blocks = most_sweep_parts(on), .block_width = kWarpSize});
 }
 
 void convolve(const Convolution& op, Cuda on) {
@@ -128,7 +123,7 @@ size_t scratch_bytes(const DepthwiseForward& /*op*/, Cuda /*on*/) { return 0; }
 
 size_t scratch_bytes(const DepthwiseBackward& op, Cuda on) {
   const int count = op.input.shape.c * op.geometry.taps();
-  return cuda::SweepSums{.parts = cuda::most_parts(on), .count = count}.bytes();
+  return cuda::SweepSums{.parts = cuda::most_sweep_parts(on), .count = count}.bytes();
 }
 
 void run(const DepthwiseForward& op, Cuda on) {

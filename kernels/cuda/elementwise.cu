@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kSweepThreads, kSweepBlocksPerSm)
     if (op.addend.raw) fetched.addend = lanes.load(op.addend.raw, pixel);
     return fetched;
   };
-  for_own_pixels<2>(op.output.shape, fetch, [&](int pixel, const Fetched& fetched) {
+  for_own_pixels<4>(op.output.shape, fetch, [&](int pixel, const Fetched& fetched) {
     Values values = input_norm.value_of(Values(fetched.input));
     if (op.addend.raw) values += addend_norm.value_of(Values(fetched.addend));
     lanes.write(values, op.output, pixel);
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kSweepThreads, kSweepBlocksPerSm)
   const L lanes = own_lanes<L>(input.shape.c);
   Values sum(0.0F);
   if (lanes.count > 0) {
-    for_own_pixels<4>(
+    for_own_pixels<8>(
         input.shape, [&](int pixel) { return lanes.load(input, pixel); },
         [&](int /*pixel*/, typename L::Packed terms) { sum += Values(terms); });
   }
@@ -81,7 +81,7 @@ void run(const Materialise& op, Cuda on) {
 
 void run(const PassGradient& op, Cuda on) {
   cuda::with_lanes({op.source, op.sink.gradient, op.input.raw}, [&]<class L>(L) {
-    cuda::deliver<L, 2>(cuda::SamePixel{op.source}, {op.input, op.sink, op.scratch}, on);
+    cuda::deliver<L, 3>(cuda::SamePixel{op.source}, {op.input, op.sink, op.scratch}, on);
   });
 }
 

@@ -135,21 +135,29 @@ struct Lanes {
 
   __device__ ChannelRange channels() const { return {first, first + count}; }
 
+  /// In this form it takes one multiply-add for each pixel.
+  template <class U>
+  __device__ Packet<U, kSize>* address(const View& view, int pixel) const {
+    const int pitch = view.stride * static_cast<int>(sizeof(U));
+    auto* in_first_pixel = reinterpret_cast<std::byte*>(view.as<U>() + first);
+    return reinterpret_cast<Packet<U, kSize>*>(in_first_pixel + int64_t{pixel} * pitch);
+  }
+
   template <class U = T>
   __device__ Packet<U, kSize> load(const View& view, int pixel) const {
-    return *reinterpret_cast<const Packet<U, kSize>*>(view.pixel<U>(pixel) + first);
+    return *address<U>(view, pixel);
   }
 
   template <class U>
   __device__ void store(Packet<U, kSize> packet, const View& view, int pixel) const {
-    auto* to = view.pixel<typename Packet<U, kSize>::Bits>(pixel) + first;
+    Packet<U, kSize>* to = address<U>(view, pixel);
     if (count == kSize) {
-      *reinterpret_cast<Packet<U, kSize>*>(to) = packet;
+      *to = packet;
       return;
     }
 #pragma unroll
     for (int lane = 0; lane < kSize - 1; ++lane) {
-      if (lane < count) to[lane] = packet.bits(lane);
+      if (lane < count) reinterpret_cast<decltype(packet.bits(0))*>(to)[lane] = packet.bits(lane);
     }
   }
 
@@ -184,10 +192,14 @@ struct Lanes {
 
   /// Of a float for each channel, those of the lanes in `bits`; the others are 0.
   __device__ Values parameters(const float* row, uint32_t bits) const {
-    using Whole = Packet<float, kSize>;
     const float* own = row + first;
-    if (bits == (1U << kSize) - 1 && reinterpret_cast<uintptr_t>(own) % sizeof(Whole) == 0) {
-      return Values(*reinterpret_cast<const Whole*>(own));
+    if constexpr (kSize % 4 == 0) {
+      if (bits == (1U << kSize) - 1 && reinterpret_cast<uintptr_t>(own) % sizeof(float4) == 0) {
+        // The compiler would merge plain loads with the scalar ones below.
+        const auto quads = each_lane<kSize / 4>(
+            [&](int quad) { return __ldg(reinterpret_cast<const float4*>(own) + quad); });
+        return std::bit_cast<Values>(quads);
+      }
     }
     return each_lane<kSize>([&](int lane) { return bits >> lane & 1U ? own[lane] : 0.0F; });
   }

@@ -11,8 +11,8 @@
 namespace rankfold::cuda {
 
 inline constexpr int kSweepThreads = 256;
-/// Leaves a thread 80 registers: two vectors of parameters, two of sums, and its loads in flight.
-inline constexpr int kSweepBlocksPerSm = 3;
+/// Leaves a thread 128 registers. With 80, its parameters, sums and loads in flight would spill.
+inline constexpr int kSweepBlocksPerSm = 2;
 
 inline int most_sweep_parts(Cuda on) { return on.multiprocessors * kSweepBlocksPerSm; }
 

@@ -15,7 +15,7 @@ __global__ void __launch_bounds__(kSweepThreads, kSweepBlocksPerSm)
   const L lanes = own_lanes<L>(raw.shape.c);
   if (lanes.count <= 0) return;
   const auto norm = lanes.pending_norm(op.input);
-  for_own_pixels<2>(
+  for_own_pixels<4>(
       raw.shape, [&](int pixel) { return lanes.load(raw, pixel); },
       [&](int pixel, typename L::Packed packed) {
         math::write_upsampled(lanes, norm.value_of(typename L::Values(packed)), op.output,

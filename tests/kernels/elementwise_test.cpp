@@ -89,6 +89,20 @@ TEST_P(Elementwise, PassesAGradientOfManyParts) {
   sink.expect_received(source, tolerance_of(fusion.dtype));
 }
 
+TEST_P(Elementwise, PassesNanOnToItsOwnPlaceOnly) {
+  const Shape shape{1, 4, 4, 12};
+  for_each_fusion(shape, [&](const Fusion& fusion) {
+    const RandomActivation input(device(), shape, fusion, random);
+    const CheckedSink sink(device(), input, fusion, random);
+    Array source(shape);
+    source.values.back() = std::nan("");
+    pass(to_tensor(device(), source, fusion.dtype), input, sink);
+    const std::vector<float> stored = sink.tensor().download();
+    EXPECT_TRUE(std::isnan(stored.back()));
+    EXPECT_EQ(std::ranges::count_if(stored, [](float value) { return std::isnan(value); }), 1);
+  });
+}
+
 TEST_P(Elementwise, AddsTheSumOfThePixels) {
   for_each_case([&](Shape shape, const Fusion& fusion) {
     const Array values = random_array(shape, fusion.dtype, random);
