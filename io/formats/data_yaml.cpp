@@ -23,7 +23,7 @@ constexpr std::pair<const char*, SplitName> kSplitKeys[] = {{"train", SplitName:
                                                             {"validation", SplitName::kVal},
                                                             {"test", SplitName::kTest}};
 
-/// `open_data_yaml` adds the file's name, as it does to the parser's own complaints.
+/// `open_data_yaml` adds the file's name.
 [[noreturn]] void reject(const YAML::Node& node, const std::string& cause) {
   throw YAML::Exception(node.Mark(), cause);
 }
@@ -51,8 +51,9 @@ std::vector<std::string> listed_names(const YAML::Node& names) {
   }
   std::map<int, std::string> by_id;
   for (const auto& entry : names) {
-    const int id = names.IsMap() ? whole_number(entry.first, "a class id", 0, count - 1)
-                                 : static_cast<int>(by_id.size());
+    const int id = names.IsMap()
+                       ? whole_number(entry.first, "a class id, with none skipped,", 0, count - 1)
+                       : static_cast<int>(by_id.size());
     const YAML::Node name = names.IsMap() ? entry.second : YAML::Node(entry);
     if (!by_id.emplace(id, text_of(name, "a class name")).second) {
       reject(name, fmt::format("class {} has two names", id));
@@ -196,6 +197,9 @@ std::optional<DetectionDataset> open_data_yaml(const fs::path& path) {
   if (!file) return std::nullopt;
   try {
     return describe(YAML::Load(read_file(*file)), *file);
+  } catch (const YAML::ParserException& error) {
+    reject_input("{}:{}: not valid YAML ({}); check the indentation, which must be spaces",
+                 file->string(), error.mark.line + 1, error.msg);
   } catch (const YAML::Exception& error) {
     throw InputError(to_string(Problem{*file, error.mark.line + 1, error.msg}));
   }

@@ -189,7 +189,7 @@ std::vector<fs::path> list_folder(const fs::path& folder) {
 
 NumberRow::NumberRow(const fs::path& file, int line, std::string_view text, Separator separator)
     : file_(&file), line_(line) {
-  const std::string_view separators = separator == Separator::kComma ? "," : kBlanks;
+  const std::string_view separators = separator == Separator::kComma ? ",;\t" : kBlanks;
   text = text.substr(0, text.find_last_not_of(", \t") + 1);
   while (!text.empty()) {
     const std::string_view field = text.substr(0, text.find_first_of(separators));

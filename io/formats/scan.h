@@ -37,6 +37,7 @@ std::vector<std::filesystem::path> list_folder(const std::filesystem::path& fold
 /// The numbers on one line of a label file, each checked as it is taken.
 class NumberRow {
  public:
+  /// `kComma` takes a spreadsheet's semicolons and tabs too.
   enum class Separator : uint8_t { kBlanks, kComma };
 
   /// Commas at the end of the line do not count. `file` must outlive the row.

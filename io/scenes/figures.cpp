@@ -116,7 +116,7 @@ Figure make_plane(Random& random) {
   return plane;
 }
 
-Figure make_tank(Random& random) {
+Figure make_silo(Random& random) {
   const Colour steel = mix({232, 230, 222}, {184, 194, 202}, random.uniform());
   const float roof_roundness = random.chance(0.5F) ? 0.5F : -0.3F;  // a dome, or a sunken lid
   return {.parts = {{circle(0, 0.5F), steel, 0.2F},

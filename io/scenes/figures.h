@@ -33,7 +33,7 @@ struct Figure {
 Figure make_car(Random& random);
 Figure make_boat(Random& random);
 Figure make_plane(Random& random);
-Figure make_tank(Random& random);
+Figure make_silo(Random& random);
 Figure make_house(Random& random);
 Figure make_tree(Random& random);
 

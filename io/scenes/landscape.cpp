@@ -12,6 +12,9 @@ constexpr Box kEverywhere{0, 0, kSide, kSide};
 constexpr float kReach = 150;
 constexpr float kRoadHalfWidth = 12.5F;
 constexpr float kRunwayHalfWidth = 23;
+constexpr float kBeachWidth = 4;
+// The most by which the bends of the shore make its distance, measured across the road, too long.
+constexpr float kShoreSlope = 1.4F;
 
 constexpr Colour kCrops[] = {{96, 128, 62},   {78, 112, 58},  {122, 144, 74}, {110, 136, 66},
                              {186, 168, 104}, {164, 156, 92}, {134, 108, 80}, {88, 122, 70}};
@@ -79,7 +82,7 @@ void Landscape::paint(Painter& painter) const {
 void Landscape::paint_fields(Painter& painter) const {
   Random random = random_.fork("fields");
   const Frame& frame = roads_.front().frame;
-  painter.fill(rectangle(kEverywhere), kHedge);
+  painter.fill(strip_of(frame, -kReach, kReach), kHedge);
   for (Box row{.y2 = -kReach}; row.y2 < kReach;) {
     row = {.y1 = row.y2, .y2 = row.y2 + random.uniform(30, 65)};
     for (Box field{0, row.y1, -kReach, row.y2 - 1}; field.x2 < kReach;) {
@@ -100,7 +103,8 @@ void Landscape::paint_water(Painter& painter) const {
   const Colour deep = mix({24, 70, 112}, {28, 88, 104}, random_.fork("water").uniform());
   const Colour shallow{92, 158, 160};
   painter.fill(
-      kEverywhere, [&](Point point) { return distance_to_water(point) - 4; },
+      kEverywhere,
+      [&](Point point) { return (distance_to_water(point) - kBeachWidth) / kShoreSlope; },
       [&](Point point) {
         const float depth = -distance_to_water(point);
         const Point swell = noise_offset_ + Point(point.real() / 4, point.imag() / 1.3F);
@@ -108,7 +112,7 @@ void Landscape::paint_water(Painter& painter) const {
         return mix(kSand, water * (1 + 0.05F * noise(swell)), depth / 1.5F) *
                mottling(point, 0.03F);
       },
-      {.softness = 1.5F});
+      {.softness = 1});
 }
 
 void Landscape::paint_runway(Painter& painter, const Strip& runway) const {

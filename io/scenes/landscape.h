@@ -40,7 +40,7 @@ class Landscape {
   float mottling(Point point, float strength) const;
 
   Random random_;
-  /// Which part of the endless noise this scene shows.
+  /// Which part of the noise this scene shows.
   Point noise_offset_;
   std::vector<Strip> roads_;
   std::optional<Strip> runway_;

@@ -9,6 +9,15 @@ namespace {
 
 // Its sides stay within a pixel of a true circle up to a radius of 200 pixels.
 constexpr int kCircleCorners = 32;
+// The finest noise still does not repeat within a scene.
+constexpr unsigned kNoisePeriod = 128;
+
+std::vector<float> random_lattice() {
+  Random random(0);
+  std::vector<float> values(kNoisePeriod * kNoisePeriod);
+  for (float& value : values) value = random.uniform(-1, 1);
+  return values;
+}
 
 float blend(float from, float to, float share) { return from + (to - from) * share; }
 
@@ -73,11 +82,13 @@ Colour mix(const Colour& from, const Colour& to, float share) {
 }
 
 float noise(Point point) {
+  static const std::vector<float> lattice = random_lattice();
   const float x = std::floor(point.real());
   const float y = std::floor(point.imag());
   const auto at = [&](int right, int down) {
-    const int64_t cell = (static_cast<int64_t>(y) + down) * 65536 + static_cast<int64_t>(x) + right;
-    return Random(cell).uniform(-1, 1);
+    const unsigned column = static_cast<int>(x) + right;
+    const unsigned row = static_cast<int>(y) + down;
+    return lattice[row % kNoisePeriod * kNoisePeriod + column % kNoisePeriod];
   };
   const auto ease = [](float share) { return share * share * (3 - 2 * share); };
   const float across = ease(point.real() - x);
@@ -95,11 +106,18 @@ void Painter::fill(const Box& bounds, const std::function<float(Point)>& distanc
     return std::clamp(static_cast<int>(units / pixel), 0, side_ - 1);
   };
   for (int y = index_at(bounds.y1 - edge); y <= index_at(bounds.y2 + edge); ++y) {
-    for (int x = index_at(bounds.x1 - edge); x <= index_at(bounds.x2 + edge); ++x) {
-      const Point centre = Point(x + 0.5F, y + 0.5F) * pixel;
-      const float coverage = std::min(1.0F, 0.5F - distance(centre) / edge);
-      Colour& colour = pixels_[y * side_ + x];
-      if (coverage > 0) colour = mix(colour, shader(centre), coverage * brush.opacity);
+    const int end = index_at(bounds.x2 + edge) + 1;
+    for (int x = index_at(bounds.x1 - edge); x < end;) {
+      const auto centre = [&] { return Point(x + 0.5F, y + 0.5F) * pixel; };
+      const float away = distance(centre());
+      const float coverage = std::min(1.0F, 0.5F - away / edge);
+      // Far from the outline, one distance decides a whole run of pixels.
+      const int run_end = std::min(end, x + 1 + index_at(std::abs(away) - edge / 2));
+      for (; coverage > 0 && x < run_end; ++x) {
+        Colour& colour = pixels_[y * side_ + x];
+        colour = mix(colour, shader(centre()), coverage * brush.opacity);
+      }
+      x = run_end;
     }
   }
 }

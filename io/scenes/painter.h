@@ -63,7 +63,8 @@ class Painter {
  public:
   explicit Painter(int pixels_a_side);
 
-  /// Paints where `distance` is negative, within `bounds`.
+  /// Paints where `distance` is negative, within `bounds`. It must not overstate how far away the
+  /// outline is.
   void fill(const Box& bounds, const std::function<float(Point)>& distance, const Shader& shader,
             Brush brush = {});
   void fill(const Polygon& polygon, const Shader& shader, Brush brush = {});

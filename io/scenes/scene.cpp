@@ -70,7 +70,7 @@ struct Kind {
 constexpr Kind kClasses[] = {{"car", make_car, on_road, 17, 23},
                              {"boat", make_boat, on_water, 24, 36},
                              {"plane", make_plane, on_runway, 29, 40},
-                             {"tank", make_tank, on_field, 16, 28}};
+                             {"silo", make_silo, on_field, 16, 28}};
 constexpr Kind kHouse{"house", make_house, on_field, 16, 26};
 constexpr Kind kTree{"tree", make_tree, on_field, 7, 13};
 

@@ -1,5 +1,5 @@
-// Renders samples with math::render_pixel. A task owns one row of the output and a vector some
-// neighbouring pixels of it. The four gathers of each vector limit the speed.
+// output = to_unit(shifted colour of sample_canvas). A task owns one row of the output, and a
+// vector some neighbouring pixels of it. The four gathers of each vector limit the speed.
 #include "kernels/math/augment.h"
 
 #include "kernels/cpu/parallel.h"
@@ -18,6 +18,9 @@ inline bool in_any_lane(Mask condition) { return !hn::AllFalse(FloatTag(), condi
 namespace {
 
 constexpr int kPixelStride = 4;
+// A pixel is one long chain of dependent instructions. Taking this many vectors through each step
+// before the next lets the processor overlap them, and they still stay in L1.
+constexpr int kSpanVectors = 32;
 
 /// Reads each pixel's three bytes, and the one after them, as a word.
 struct GatherPixels {
@@ -50,19 +53,38 @@ void store_pixels(const math::Rgb<Floats>& colour, T* to, int count) {
   }
 }
 
-HWY_FLATTEN void render_row(const RenderSamples& op, int image, int row) {
+/// Up to `kSpanVectors` vectors from `column` on.
+template <class T>
+void render_span(const RenderSamples& op, int image, int row, int column) {
   const Recipe& recipe = op.recipes[image];
-  const View& output = op.output;
-  const GatherPixels fetch{op.pixels};
-  math::Point<Floats> pixel{Floats(hn::Iota(FloatTag(), 0)), Floats(static_cast<float>(row))};
-  for (int column = 0; column < output.shape.w; column += kLanes) {
-    const math::Rgb<Floats> colour = math::render_pixel(recipe, pixel, fetch);
-    if (output.dtype == DType::kBFloat16) {
-      store_pixels(colour, output.pixel<BFloat16>(image, row, column), output.shape.w - column);
-    } else {
-      store_pixels(colour, output.pixel<float>(image, row, column), output.shape.w - column);
-    }
+  const int pixels = std::min(kSpanVectors * kLanes, op.output.shape.w - column);
+  const int vectors = ceil_div(pixels, kLanes);
+  math::Rgb<Floats> colours[kSpanVectors];
+  math::Point<Floats> pixel{Floats(hn::Iota(FloatTag(), column)), Floats(static_cast<float>(row))};
+  for (int index = 0; index < vectors; ++index) {
+    colours[index] = math::sample_canvas(recipe, pixel, GatherPixels{op.pixels});
     pixel.x += Floats(static_cast<float>(kLanes));
+  }
+  if (recipe.colour.changes_anything()) {
+    math::Hsv<Floats> hsv[kSpanVectors];
+    for (int index = 0; index < vectors; ++index) {
+      hsv[index] = math::shifted(math::to_hsv(colours[index]), recipe.colour);
+    }
+    for (int index = 0; index < vectors; ++index) colours[index] = math::to_rgb(hsv[index]);
+  }
+  T* to = op.output.pixel<T>(image, row, column);
+  for (int first = 0; first < pixels; first += kLanes) {
+    store_pixels(math::to_unit(colours[first / kLanes]), to + first * kPixelStride, pixels - first);
+  }
+}
+
+HWY_FLATTEN void render_row(const RenderSamples& op, int image, int row) {
+  for (int column = 0; column < op.output.shape.w; column += kSpanVectors * kLanes) {
+    if (op.output.dtype == DType::kBFloat16) {
+      render_span<BFloat16>(op, image, row, column);
+    } else {
+      render_span<float>(op, image, row, column);
+    }
   }
 }
 

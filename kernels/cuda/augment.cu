@@ -1,6 +1,6 @@
-// Renders samples with math::render_pixel. A thread owns one pixel, which it stores at once, and a
-// block a patch of the output, so that the taps that neighbours share come from L1 at any angle.
-// Each source pixel then leaves memory about once.
+// output = to_unit(shifted colour of sample_canvas). A thread owns one pixel, which it stores at
+// once, and a block a patch of the output, so that the taps that neighbours share come from L1 at
+// any angle. Each source pixel then leaves memory about once.
 #include "kernels/cuda/launch.cuh"
 #include "kernels/math/augment.h"
 
@@ -34,8 +34,12 @@ __global__ void __launch_bounds__(kWarpSize* kPatchRows) render_samples(const Re
   const int column = blockIdx.x * kWarpSize + threadIdx.x;
   if (row >= op.output.shape.h || column >= op.output.shape.w) return;
   const math::Point<float> pixel{static_cast<float>(column), static_cast<float>(row)};
-  const auto [red, green, blue] =
-      math::render_pixel(op.recipes[image], pixel, LoadPixel{op.pixels});
+  const Recipe& recipe = op.recipes[image];
+  math::Rgb<float> colour = math::sample_canvas(recipe, pixel, LoadPixel{op.pixels});
+  if (recipe.colour.changes_anything()) {
+    colour = math::to_rgb(math::shifted(math::to_hsv(colour), recipe.colour));
+  }
+  const auto [red, green, blue] = math::to_unit(colour);
   *reinterpret_cast<PaddedPixel<T>*>(op.output.pixel<T>(image, row, column)) = {
       {T(red), T(green), T(blue), T(0.0F)}};
 }

@@ -72,10 +72,12 @@ RANKFOLD_INLINE void add_weighted(Rgb<T>& sum, const Rgb<T>& colour, T weight) {
          mul_add(colour.blue, weight, sum.blue)};
 }
 
-/// The bilinear sample of the canvas: each tile adds its share, and the rest is grey.
+/// The bilinear sample of the canvas for an output `pixel`: each tile adds its share, and the rest
+/// is grey.
 /// `fetch(tile, column, row)` returns a pixel of the tile's picture.
 template <class T, class Fetch>
-RANKFOLD_INLINE Rgb<T> sample_canvas(const Recipe& recipe, Point<T> point, const Fetch& fetch) {
+RANKFOLD_INLINE Rgb<T> sample_canvas(const Recipe& recipe, Point<T> pixel, const Fetch& fetch) {
+  const Point<T> point = apply(recipe.pixel_to_canvas, pixel);
   Rgb<T> sum{T(0.0F), T(0.0F), T(0.0F)};
   T uncovered(1.0F);
   for (const Tile& tile : recipe.tiles) {
@@ -133,13 +135,16 @@ RANKFOLD_INLINE T channel_of(const Hsv<T>& colour, float own_hue) {
 }
 
 template <class T>
-RANKFOLD_INLINE Rgb<T> shift_colour(const Rgb<T>& colour, const ColourShift& shift) {
-  const Hsv<T> before = to_hsv(colour);
-  const Hsv<T> after{before.hue + T(floor(shift.hue_offset)),
-                     floor(minimum(before.saturation * T(shift.saturation_gain), T(255.0F))),
-                     floor(minimum(before.value * T(shift.value_gain), T(255.0F)))};
-  return {channel_of(after, 0), channel_of(after, 2 * Hsv<T>::kSector),
-          channel_of(after, 4 * Hsv<T>::kSector)};
+RANKFOLD_INLINE Rgb<T> to_rgb(const Hsv<T>& colour) {
+  return {channel_of(colour, 0), channel_of(colour, 2 * Hsv<T>::kSector),
+          channel_of(colour, 4 * Hsv<T>::kSector)};
+}
+
+template <class T>
+RANKFOLD_INLINE Hsv<T> shifted(const Hsv<T>& colour, const ColourShift& shift) {
+  return {colour.hue + T(floor(shift.hue_offset)),
+          floor(minimum(colour.saturation * T(shift.saturation_gain), T(255.0F))),
+          floor(minimum(colour.value * T(shift.value_gain), T(255.0F)))};
 }
 
 /// `level` / 255 to the last bit, without a division: the first product is exact.
@@ -150,11 +155,8 @@ RANKFOLD_INLINE T to_unit(T level) {
   return mul_add(level, T(kHigh), level * T(kLow));
 }
 
-/// The network's input at a column and row.
-template <class T, class Fetch>
-RANKFOLD_INLINE Rgb<T> render_pixel(const Recipe& recipe, Point<T> pixel, const Fetch& fetch) {
-  Rgb<T> colour = sample_canvas(recipe, apply(recipe.pixel_to_canvas, pixel), fetch);
-  if (recipe.colour.changes_anything()) colour = shift_colour(colour, recipe.colour);
+template <class T>
+RANKFOLD_INLINE Rgb<T> to_unit(const Rgb<T>& colour) {
   return {to_unit(colour.red), to_unit(colour.green), to_unit(colour.blue)};
 }
 

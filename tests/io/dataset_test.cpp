@@ -178,11 +178,11 @@ TEST_F(YoloSet, ReadsClassNamesAsWritten) {
   EXPECT_THAT(names("nc: 2"), ElementsAre("class_0", "class_1"));
   const std::pair<std::string, std::string> faults[] = {
       {"names: [a, b]\nnc: 3", "data.yaml:3: 'nc' is 3"},
-      {"names: {1: a, 2: b}", "data.yaml:2: a class id must be"},
+      {"names: {1: a, 2: b}", "data.yaml:2: a class id"},
       {"names: {0: a, 0: b}", "two names"},
       {"names: car", "a list or a map"},
       {"nc: 1e9", "'nc' must be"},
-      {"names: [a", "data.yaml:"},
+      {"names:\n\t0: a", "data.yaml:3: not valid YAML"},
       {"nc: 1\nkpt_shape: [17, 3]", "keypoint"},
       {"nc: 1\nchannels: 10", "'channels'"},
       {"", "neither 'names' nor 'nc'"}};
@@ -218,7 +218,7 @@ TEST(Dataset, ReadsVisDroneRows) {
     return open_dataset(folder.path()).read(SplitName::kVal);
   };
   const Split split = read_rows(
-      "10,20,30,40,1,4,0,0,\r\n0,0,50,50,0,0,0,0\r\n5,5,9,9,0,11,0,0\r\n61,15,6,0,1,4,0,0\r\n"
+      "10,20,30,40,1,4,0,0,\r\n0,0,50,50,0,0,0,0\r\n5;5;9;9;0;11;0;0\r\n61,15,6,0,1,4,0,0\r\n"
       "190, 90, 20, 20, 1, 10, 1, 2\r\n");
   EXPECT_THAT(split.samples[0].labels,
               ElementsAre(Label{{10, 20, 40, 60}, 3}, Label{{190, 90, 200, 100}, 9}));

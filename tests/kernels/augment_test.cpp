@@ -1,12 +1,11 @@
 #include "kernels/augment.h"
 
-#include <hwy/targets.h>
-
 #include <cmath>
 
 #include "reference/augment.h"
 #include "support/arrays.h"
 #include "support/devices.h"
+#include "support/instruction_sets.h"
 
 namespace rankfold::test {
 namespace {
@@ -256,12 +255,8 @@ TEST_P(Augment, PixelsMatchABuiltCanvas) {
 TEST_P(Augment, EveryInstructionSetMatches) {
   if (device().is_cuda()) GTEST_SKIP() << "only the CPU has several";
   Random random(2);
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
-    check_pixels({.width = 37, .height = 21, .most_side = 30}, random);
-  }
-  hwy::SetSupportedTargetsForTest(0);
+  for_each_instruction_set(
+      [&] { check_pixels({.width = 37, .height = 21, .most_side = 30}, random); });
 }
 
 TEST_P(Augment, LabelsMatchAndKeepTheirOrder) {
