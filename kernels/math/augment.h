@@ -8,6 +8,8 @@
 namespace rankfold::math {
 
 inline constexpr float kCanvasGrey = 114;
+/// Bilinear weights that fall short of 1 by no more than this are complete.
+inline constexpr float kWeightRounding = 1e-6F;
 
 template <class T>
 struct Point {
@@ -92,6 +94,7 @@ RANKFOLD_INLINE Rgb<T> sample_canvas(const Recipe& recipe, Point<T> pixel, const
     add_weighted(sum, fetch(tile, x.first, y.second), x.first_weight * y.second_weight);
     add_weighted(sum, fetch(tile, x.second, y.second), x.second_weight * y.second_weight);
     uncovered = uncovered - (x.first_weight + x.second_weight) * (y.first_weight + y.second_weight);
+    if (!in_any_lane(uncovered > T(kWeightRounding))) break;
   }
   add_weighted(sum, {T(kCanvasGrey), T(kCanvasGrey), T(kCanvasGrey)}, uncovered);
   return {round_half_up(sum.red), round_half_up(sum.green), round_half_up(sum.blue)};

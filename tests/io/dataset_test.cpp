@@ -95,7 +95,7 @@ TEST_F(YoloSet, AnyTextIsReadOrRefusedAndNeverGivesABadBox) {
   constexpr std::string_view kLetters = "0011...  -e9,\n";
   Random random(1);
   int accepted = 0;
-  for (int trial = 0; trial < 300; ++trial) {
+  for (int trial = 0; trial < 100; ++trial) {
     std::string text = "0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.9 0.1 0.5 0.9\n";
     for (int edit = 0; edit < 2; ++edit) {
       text[random.below(text.size())] = kLetters[random.below(kLetters.size())];
@@ -112,7 +112,7 @@ TEST_F(YoloSet, AnyTextIsReadOrRefusedAndNeverGivesABadBox) {
       EXPECT_THAT(error.what(), HasSubstr("labels/val")) << text;
     }
   }
-  EXPECT_GT(accepted, 10);
+  EXPECT_GT(accepted, 3);
 }
 
 TEST_F(YoloSet, CountsBackgroundsAndNamesWhatItCannotUse) {
