@@ -28,16 +28,17 @@ uint16_t thresholds_met(float iou) {
 }
 
 struct Match {
-  size_t truth = 0;
+  const Label* truth = nullptr;
   float iou = 0;
 };
 
 Match closest_truth(const Box& box, std::span<const Label> truths) {
   Match best;
-  for (size_t truth = 0; truth < truths.size(); ++truth) {
-    const auto areas = math::overlap(math::edges_of(box), math::edges_of(truths[truth].box));
+  for (const Label& truth : truths) {
+    const auto areas = math::overlap(math::edges_of(box), math::edges_of(truth.box));
+    if (areas.intersection == 0) continue;
     const float iou = areas.intersection / (areas.union_area + 1e-7F);
-    if (iou > best.iou) best = {truth, iou};
+    if (iou > best.iou) best = {&truth, iou};
   }
   return best;
 }
@@ -50,19 +51,27 @@ double interpolate(std::span<const double> xs, std::span<const double> ys, doubl
   return std::lerp(ys[after - 1], ys[after], (x - xs[after - 1]) / (xs[after] - xs[after - 1]));
 }
 
-/// Recall and precision after each detection, by falling confidence.
-struct RunningScores {
-  std::vector<double> recall;
-  std::vector<double> precision;
-};
+using Outcome = DetectionScorer::Outcome;
 
-double average_precision(RunningScores points) {
-  auto& [recall, precision] = points;
+/// `outcomes` go by falling confidence.
+double average_precision(std::span<const Outcome> outcomes, int threshold, int instances) {
+  std::vector<double> recall{0};
+  std::vector<double> precision{1};
+  int hits = 0;
+  const auto add_point = [&](int64_t detections) {
+    recall.push_back(hits / static_cast<double>(instances));
+    precision.push_back(hits / static_cast<double>(detections));
+  };
+  // Misses only lead straight down, so the points just before and after each hit give the line.
+  for (int64_t index = 0; index < std::ssize(outcomes); ++index) {
+    if ((outcomes[index].hits >> threshold & 1) == 0) continue;
+    if (index > 0) add_point(index);
+    ++hits;
+    add_point(index + 1);
+  }
   // Recall that was never reached earns nothing.
   recall.insert(recall.end(), {recall.back(), 1});
   precision.insert(precision.end(), {0, 0});
-  recall.insert(recall.begin(), 0);
-  precision.insert(precision.begin(), 1);
   std::partial_sum(precision.rbegin(), precision.rend(), precision.rbegin(), std::ranges::max);
 
   constexpr double kStep = 1.0 / (kRecallSamples - 1);
@@ -111,35 +120,32 @@ int best_confidence_sample(std::span<const ClassCurves> classes) {
   return static_cast<int>(std::ranges::max_element(smoothed) - smoothed.begin());
 }
 
-RunningScores running_scores(std::span<const DetectionScorer::Outcome> outcomes, int threshold,
-                             int instances) {
-  RunningScores points{std::vector<double>(outcomes.size()), std::vector<double>(outcomes.size())};
-  int hits = 0;
-  for (int index = 0; index < std::ssize(outcomes); ++index) {
-    hits += outcomes[index].hits >> threshold & 1;
-    points.recall[index] = hits / static_cast<double>(instances);
-    points.precision[index] = hits / (index + 1.0);
+/// At the IoU threshold 0.5. `outcomes` go by falling confidence.
+ClassCurves curves_of(std::span<const Outcome> outcomes, int instances) {
+  std::vector<double> negated_confidences(outcomes.size());
+  std::vector<double> precision(outcomes.size());
+  std::vector<double> recall(outcomes.size());
+  double hits = 0;
+  for (size_t index = 0; index < outcomes.size(); ++index) {
+    hits += outcomes[index].hits & 1;
+    negated_confidences[index] = -outcomes[index].confidence;
+    precision[index] = hits / static_cast<double>(index + 1);
+    recall[index] = hits / instances;
   }
-  return points;
+  return {.precision = against_confidence(negated_confidences, precision, 1),
+          .recall = against_confidence(negated_confidences, recall, 0)};
 }
 
 /// Fills in the average precisions. A class without detections scores 0 throughout.
-ClassCurves score_class(std::vector<DetectionScorer::Outcome> outcomes, ClassMetrics& metrics) {
+ClassCurves score_class(std::vector<Outcome> outcomes, ClassMetrics& metrics) {
   if (outcomes.empty()) return {};
-  std::ranges::stable_sort(outcomes, std::greater{}, &DetectionScorer::Outcome::confidence);
-  const RunningScores at_half = running_scores(outcomes, 0, metrics.instances);
-  metrics.map50 = average_precision(at_half);
-  double total = metrics.map50;
-  for (int threshold = 1; threshold < kThresholds; ++threshold) {
-    total += average_precision(running_scores(outcomes, threshold, metrics.instances));
+  std::ranges::stable_sort(outcomes, std::greater{}, &Outcome::confidence);
+  for (int threshold = 0; threshold < kThresholds; ++threshold) {
+    const double area = average_precision(outcomes, threshold, metrics.instances);
+    if (threshold == 0) metrics.map50 = area;
+    metrics.map50_95 += area / kThresholds;
   }
-  metrics.map50_95 = total / kThresholds;
-
-  std::vector<double> negated(outcomes.size());
-  std::ranges::transform(outcomes, negated.begin(),
-                         [](auto outcome) { return -outcome.confidence; });
-  return {.precision = against_confidence(negated, at_half.precision, 1),
-          .recall = against_confidence(negated, at_half.recall, 0)};
+  return curves_of(outcomes, metrics.instances);
 }
 
 }  // namespace
@@ -160,10 +166,11 @@ void DetectionScorer::add(std::span<const Detection> detections, std::span<const
   ++images_;
   std::vector<Label> by_class(truths.begin(), truths.end());
   std::ranges::stable_sort(by_class, {}, &Label::class_id);
-  for (size_t index = 0; index < by_class.size(); ++index) {
-    ClassRecord& record = classes_[by_class[index].class_id];
-    ++record.instances;
-    if (index == 0 || by_class[index - 1].class_id != by_class[index].class_id) ++record.images;
+  std::vector<std::span<const Label>> of_class(classes_.size());
+  for (int id = 0; id < std::ssize(classes_); ++id) {
+    of_class[id] = std::ranges::equal_range(by_class, id, {}, &Label::class_id);
+    classes_[id].instances += static_cast<int>(of_class[id].size());
+    classes_[id].images += of_class[id].empty() ? 0 : 1;
   }
 
   std::vector<Detection> by_confidence(detections.begin(), detections.end());
@@ -171,11 +178,10 @@ void DetectionScorer::add(std::span<const Detection> detections, std::span<const
   // The thresholds at which each truth is taken. A detection that comes later has no second choice.
   std::vector<uint16_t> taken(by_class.size());
   for (const auto& [box, class_id, confidence] : by_confidence) {
-    const auto rivals = std::ranges::equal_range(by_class, class_id, {}, &Label::class_id);
-    const Match match = closest_truth(box, rivals);
+    const Match match = closest_truth(box, of_class[class_id]);
     uint16_t hits = 0;
-    if (match.iou > 0) {
-      uint16_t& own = taken[rivals.begin() - by_class.begin() + match.truth];
+    if (match.truth != nullptr) {
+      uint16_t& own = taken[match.truth - by_class.data()];
       hits = thresholds_met(match.iou) & ~own;
       own |= hits;
     }
