@@ -7,7 +7,7 @@
 namespace rankfold {
 
 struct NmsOptions {
-  /// A candidate's score must exceed this.
+  /// A candidate's score must exceed this, which a NaN does not.
   float confidence = 0.25F;
   /// A candidate goes if its IoU with a kept box of its class exceeds this.
   float iou = 0.7F;

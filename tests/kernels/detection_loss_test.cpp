@@ -165,6 +165,11 @@ TEST_P(DetectionLossTest, MatchesTheReferenceAtFullSize) {
                                {&kHeadLayouts[1], 1});
 }
 
+TEST_P(DetectionLossTest, MatchesTheReferenceWithThousandsOfTruths) {
+  expect_reference_results_for({"thousands", {.height = 160, .width = 160}, 5000, 4, 40},
+                               {&kHeadLayouts[0], 1});
+}
+
 TEST_P(DetectionLossTest, MatchesTheReferenceOnRandomShapes) {
   for (int seed = 0; seed < 16; ++seed) {
     SCOPED_TRACE(seed);
