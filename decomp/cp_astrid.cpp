@@ -148,7 +148,8 @@ class AlternatingLeastSquares {
   }
 
   void update_gram(Mode mode) {
-    grams_[mode] = product(terms_.factors[mode].transposed(), terms_.factors[mode].view());
+    const Matrix row_major_transpose(terms_.factors[mode].transposed());
+    grams_[mode] = product(row_major_transpose.view(), terms_.factors[mode].view());
   }
 
   Matrix gram_without(Mode mode) const {

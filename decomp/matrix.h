@@ -51,6 +51,6 @@ struct SingularTriples {
 SingularTriples singular_triples(const HostMatrixView& matrix);
 
 /// The X for which X * system = target, where `system` is symmetric and positive definite.
-Matrix solve_from_right(Matrix system, Matrix target);
+Matrix solve_from_right(Matrix system, const Matrix& target);
 
 }  // namespace rankfold::decomp

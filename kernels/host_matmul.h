@@ -16,6 +16,12 @@ struct HostMatrixView {
   const double& operator()(int row, int column) const {
     return data[row * row_stride + column * column_stride];
   }
+  HostMatrixView block(int first_row, int first_column, int height, int width) const {
+    return {&(*this)(first_row, first_column), height, width, row_stride, column_stride};
+  }
+  HostMatrixView upside_down() const {
+    return {&(*this)(rows - 1, 0), rows, columns, -row_stride, column_stride};
+  }
   HostMatrixView transposed() const { return {data, columns, rows, column_stride, row_stride}; }
 };
 

@@ -30,7 +30,13 @@ struct Panel {
 };
 
 void pack(const HostMatrixView& right, Panel& panel) {
+  const bool is_one_run = right.column_stride == 1 && panel.columns == kPanelWidth;
   for (int row = 0; row < panel.rows; ++row) {
+    if (is_one_run) {
+      hwy::CopyBytes<sizeof(panel.values[row])>(&right(panel.first_row + row, panel.first_column),
+                                                panel.values[row]);
+      continue;
+    }
     for (int column = 0; column < kPanelWidth; ++column) {
       panel.values[row][column] =
           column < panel.columns ? right(panel.first_row + row, panel.first_column + column) : 0;
@@ -108,9 +114,8 @@ constexpr int kBlockRows = 144;
 
 void add_blocks(const HostMatrixView& left, const HostMatrixView& right, double* result) {
   for (int row = 0; row < left.rows; row += kBlockRows) {
-    HostMatrixView block = left;
-    block.data = &left(row, 0);
-    block.rows = std::min(kBlockRows, left.rows - row);
+    const HostMatrixView block =
+        left.block(row, 0, std::min(kBlockRows, left.rows - row), left.columns);
     HWY_DYNAMIC_DISPATCH(add_panels)(block, right, result + int64_t{row} * right.columns);
   }
 }
