@@ -37,6 +37,8 @@ struct MatrixProduct {
 /// Independent of each other. The capacity keeps a CUDA kernel's arguments under 4 KB.
 struct MatrixProducts {
   InlineList<MatrixProduct, 40> products;
+  /// Optional: nothing is done if it holds false.
+  const bool* condition = nullptr;
 };
 
 void run(const MatrixProducts& op, Cpu on);

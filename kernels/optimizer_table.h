@@ -11,6 +11,8 @@ struct OptimizerRow {
   std::string_view name;
   /// All the options that it has, each as key=default.
   std::string_view options;
+  /// Moves each kernel and factor along its orthogonalised momentum before the rule's own update.
+  bool orthogonalises = false;
 };
 
 /// Calls `row(rule, OptimizerRow)` for each optimizer.
@@ -31,6 +33,7 @@ void for_each_optimizer(const Row& row) {
   row(math::YogiPnm{},     {"yogipnm",      "lr=1e-2 beta0=1 beta1=0.9 beta2=0.999 pnm_lag=2 eps=1e-8 amsgrad=true weight_decay=0 decoupled=true"});
   row(math::PnmBelief{},   {"pnmbelief",    "lr=1e-2 beta0=1 beta1=0.9 beta2=0.999 pnm_lag=2 eps=1e-8 amsgrad=true weight_decay=0 decoupled=true"});
   row(math::EpsMomentum{}, {"eps-momentum", "lr=0.1 beta1=0.8 eps=1e-8 weight_decay=0 decoupled=false"});
+  row(math::Sgd{},         {"musgd",        "lr=1e-2 momentum=0.9 nesterov=true weight_decay=0 decoupled=false", true});
   // clang-format on
 }
 

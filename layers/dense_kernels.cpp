@@ -4,58 +4,10 @@
 
 #include "core/error.h"
 #include "kernels/elementwise.h"
-#include "kernels/matmul.h"
+#include "layers/matrix_products.h"
 
 namespace rankfold {
 namespace {
-
-/// Row-major matrices, one after the other.
-struct Matrices {
-  Tensor tensor;
-  int rows = 1;
-  int columns = 1;
-  bool is_transposed = false;
-
-  Matrices holding(Tensor other) const { return {std::move(other), rows, columns}; }
-  Matrices transposed() const { return {tensor, columns, rows, !is_transposed}; }
-  int count() const { return static_cast<int>(tensor.shape().elements() / rows / columns); }
-  MatrixLayout layout() const {
-    return {is_transposed ? 1 : columns, is_transposed ? rows : 1, rows * columns};
-  }
-};
-
-struct Product {
-  Matrices left;
-  Matrices right;
-  Matrices result;
-  Tensor rounded_result;
-  bool accumulates = false;
-};
-
-void launch(Tape& tape, const std::string& name, const std::vector<Product>& products) {
-  constexpr int kPerLaunch = decltype(MatrixProducts::products)::kCapacity;
-  for (auto first = products.begin(), last = first; first != products.end(); first = last) {
-    last = std::ranges::next(first, kPerLaunch, products.end());
-    tape.launch(name, [group = std::vector(first, last)](Binder& bind) {
-      MatrixProducts op;
-      for (const Product& product : group) {
-        op.products.push_back({.left = bind.read<float>(product.left.tensor),
-                               .right = bind.read<float>(product.right.tensor),
-                               .result = bind.write<float>(product.result.tensor),
-                               .rounded_result = bind.write<BFloat16>(product.rounded_result),
-                               .left_layout = product.left.layout(),
-                               .right_layout = product.right.layout(),
-                               .result_layout = product.result.layout(),
-                               .rows = product.result.rows,
-                               .columns = product.result.columns,
-                               .depth = product.left.columns,
-                               .batches = product.result.count(),
-                               .accumulates = product.accumulates});
-      }
-      return op;
-    });
-  }
-}
 
 Tensor planned_kernel(Shape shape) {
   return Tensor::planned(shape, DType::kFloat32, Layout::kDense);
@@ -107,7 +59,7 @@ void multiply(Tape& tape, const std::vector<Chain>& chains) {
     for (const Chain& chain : chains) {
       if (step < chain.steps.size()) products.push_back(chain.steps[step]);
     }
-    launch(tape, "multiply factors", products);
+    multiply(tape, "multiply factors", products);
   }
 }
 
@@ -133,7 +85,7 @@ void project(Tape& tape, const Weights& weights, const std::vector<Chain>& chain
                           .result = forward.right.holding(gradients[index]),
                           .accumulates = accumulates && step == 0});
     }
-    launch(tape, "project onto factors", products);
+    multiply(tape, "project onto factors", products);
   }
 }
 

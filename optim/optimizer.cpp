@@ -21,17 +21,6 @@ StepSettings checked(const StepSettings& step) {
   return step;
 }
 
-RuleState<Tensor> make_state(const Weights& weights, const OptimizerSettings& settings) {
-  RuleState<bool> keeps;
-  with_optimizer(settings.name, [&](auto rule, const OptimizerRow&) { keeps = rule.kKeeps; });
-  const auto flat_if = [&](bool kept) { return kept ? weights.make_flat() : Tensor(); };
-  return {.m = flat_if(keeps.m),
-          .other_m = flat_if(settings.pnm_lag == 2),
-          .v = flat_if(keeps.v),
-          .max_v = flat_if(settings.amsgrad),
-          .previous_g = flat_if(keeps.previous_g)};
-}
-
 FlatValues write_values(Binder& bind, const Weights& weights) {
   const bool has_copy = weights.precision() != DType::kFloat32;
   return {.exact = bind.write<float>(weights.values()),
@@ -39,6 +28,20 @@ FlatValues write_values(Binder& bind, const Weights& weights) {
 }
 
 }  // namespace
+
+RuleState<Tensor> allocate_rule_state(const OptimizerSettings& settings, const Device& device,
+                                      Shape shape) {
+  RuleState<bool> keeps;
+  with_optimizer(settings.name, [&](auto rule, const OptimizerRow&) { keeps = rule.kKeeps; });
+  const auto flat_if = [&](bool kept) {
+    return kept ? Tensor::allocate(device, shape, DType::kFloat32) : Tensor();
+  };
+  return {.m = flat_if(keeps.m),
+          .other_m = flat_if(settings.pnm_lag == 2),
+          .v = flat_if(keeps.v),
+          .max_v = flat_if(settings.amsgrad),
+          .previous_g = flat_if(keeps.previous_g)};
+}
 
 Optimizer::Optimizer(const Weights& live, const Weights& average, const OptimizerSettings& settings,
                      int most_batches_per_epoch, StepSettings step)
@@ -49,9 +52,12 @@ Optimizer::Optimizer(const Weights& live, const Weights& average, const Optimize
       controls_(live.device(), most_batches_per_epoch),
       status_(Tensor::allocate_array<OptimizerStatus>(live.device(), 1)),
       gradients_(live.make_flat()),
-      state_(make_state(live, settings_)) {
+      state_(allocate_rule_state(settings_, live.device(), gradients_.shape())) {
   require(live.parameters() == average.parameters(),
           "optimizer: the live weights and their average are of different modules");
+  with_optimizer(settings_.name, [&](auto /*rule*/, const OptimizerRow& row) {
+    if (row.orthogonalises && live.end_of(Role::kFactor) > 0) matrix_rule_.emplace(live);
+  });
 }
 
 void Optimizer::begin_epoch(std::span<const StepControls> controls) const {
@@ -79,6 +85,8 @@ void Optimizer::record_step(Tape& tape, const Tensor& decay_direction) const {
                                decay_direction.dtype() == DType::kFloat32),
           "optimizer: the decay direction is not laid out like the weights");
   const Tensor plan = record_plan(tape);
+  const Tensor matrix_direction =
+      matrix_rule_ ? matrix_rule_->record(tape, plan, gradients_) : Tensor();
   tape.launch("optimizer.step", [=, this](Binder& bind) {
     ApplyStep op{.optimizer = settings_.name,
                  .plan = bind.read<math::StepPlan>(plan),
@@ -90,7 +98,8 @@ void Optimizer::record_step(Tape& tape, const Tensor& decay_direction) const {
                            .v = bind.write<float>(state_.v),
                            .max_v = bind.write<float>(state_.max_v),
                            .previous_g = bind.write<float>(state_.previous_g)},
-                 .decay_direction = bind.read<float>(decay_direction)};
+                 .decay_direction = bind.read<float>(decay_direction),
+                 .matrix_direction = bind.read<float>(matrix_direction)};
     for (int role = 0; role < kRoles; ++role) {
       op.group_ends[role] = live_->end_of(static_cast<Role>(role));
     }

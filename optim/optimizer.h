@@ -1,13 +1,19 @@
 // Turns the gradients of each batch into new weights, their moving average and running statistics.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "layers/device_queue.h"
 #include "layers/weights.h"
+#include "optim/orthogonal_momentum.h"
 #include "optim/settings.h"
 
 namespace rankfold {
+
+/// Zeros for what the optimizer keeps of each weight; the other tensors are undefined.
+RuleState<Tensor> allocate_rule_state(const OptimizerSettings& settings, const Device& device,
+                                      Shape shape);
 
 class Optimizer {
  public:
@@ -44,6 +50,7 @@ class Optimizer {
   Tensor status_;
   Tensor gradients_;
   RuleState<Tensor> state_;
+  std::optional<OrthogonalMomentum> matrix_rule_;
 };
 
 }  // namespace rankfold

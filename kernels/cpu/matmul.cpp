@@ -123,6 +123,7 @@ Panel panel_at(const MatrixProduct& product, int width, int index) {
 }
 
 void multiply_all(const MatrixProducts& op, Cpu on) {
+  if (op.condition && !*op.condition) return;
   const int kernel_width = cpu::vector_unit().panel_vectors * kLanes;
   auto products = op.products;
   int64_t first_tasks[decltype(products)::kCapacity + 1] = {};

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "kernels/cpu/parallel.h"
+#include "kernels/cpu/flat_runs.h"
 #include "kernels/math/optimizer_step.h"
 #include "kernels/optimizer_table.h"
 
@@ -76,29 +76,16 @@ namespace {
 HWY_EXPORT(squared_norm_of_run);
 HWY_EXPORT(apply_to_run);
 
-/// Long enough for the prefetchers to get going; short enough for a float sum, and to give each of
-/// 64 threads several runs of a small model.
-constexpr int kRunLength = 8192;
-
-/// Calls `body(run, begin, end)` in parallel.
-template <class Body>
-void for_each_run(Cpu on, int size, const Body& body) {
-  parallel_for(on, ceil_div(size, kRunLength), [&](int64_t run, int /*thread*/) {
-    const int begin = static_cast<int>(run) * kRunLength;
-    body(run, begin, begin + std::min(kRunLength, size - begin));
-  });
-}
-
 double squared_norm(const PlanStep& op, Cpu on) {
   auto* sums = static_cast<float*>(op.scratch);
-  for_each_run(on, op.size, [&](int64_t run, int begin, int end) {
+  for_each_run(on, op.size, [&](int run, int begin, int end) {
     sums[run] = HWY_DYNAMIC_DISPATCH(squared_norm_of_run)(op, begin, end);
   });
   return std::accumulate(sums, sums + ceil_div(op.size, kRunLength), 0.0);
 }
 
 void apply_step(const ApplyStep& op, Cpu on) {
-  for_each_run(on, op.group_ends[kValueGroups - 1], [&](int64_t /*run*/, int begin, int end) {
+  for_each_run(on, op.group_ends[kValueGroups - 1], [&](int /*run*/, int begin, int end) {
     HWY_DYNAMIC_DISPATCH(apply_to_run)(op, begin, end);
   });
 }

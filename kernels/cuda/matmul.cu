@@ -147,6 +147,7 @@ RANKFOLD_INLINE int tiles_of(const MatrixProduct& product) {
 }
 
 __global__ void __launch_bounds__(kThreads, 3) multiply(const __grid_constant__ MatrixProducts op) {
+  if (op.condition && !*op.condition) return;
   const MatrixProduct& product = op.products.items[blockIdx.y];
   if (is_thin(product)) return multiply_thin(product);
   const int across = ceil_div(product.columns, kTile);
@@ -162,7 +163,7 @@ __global__ void __launch_bounds__(kThreads, 3) multiply(const __grid_constant__ 
 
 void run(const MatrixProducts& op, Cuda on) {
   if (op.products.empty()) return;
-  MatrixProducts oriented;
+  MatrixProducts oriented{.condition = op.condition};
   int tiles = 0;
   for (const MatrixProduct& product : op.products) {
     // Neighbouring threads write neighbouring columns.

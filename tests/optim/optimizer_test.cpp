@@ -1,6 +1,5 @@
 // What the step does around its update rule.
 #include <gmock/gmock.h>
-#include <hwy/targets.h>
 
 #include <cmath>
 
@@ -8,6 +7,7 @@
 #include "optim/rig.h"
 #include "support/arrays.h"
 #include "support/devices.h"
+#include "support/instruction_sets.h"
 
 namespace rankfold::test {
 namespace {
@@ -214,10 +214,8 @@ TEST(CpuOptimizerStep, GivesTheSameBitsAtAnyThreadCount) {
 
 TEST(CpuOptimizerStep, AgreesBetweenInstructionSets) {
   const Array expected = trained(Device::cpu(), "diffpnm");
-  hwy::SetSupportedTargetsForTest(HWY_EMU128 | HWY_SCALAR);
-  const Array actual = trained(Device::cpu(), "diffpnm");
-  hwy::SetSupportedTargetsForTest(0);
-  EXPECT_TRUE(is_close(actual, expected, 1e-5));
+  for_each_instruction_set(
+      [&] { EXPECT_TRUE(is_close(trained(Device::cpu(), "diffpnm"), expected, 1e-5)); });
 }
 
 }  // namespace
