@@ -1,6 +1,7 @@
 // What each kind of device provides: memory, copies and the replay of tasks.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -38,7 +39,15 @@ class Driver {
   virtual size_t free_bytes() const = 0;
 
   /// At least 256-byte aligned.
-  virtual Memory allocate(size_t bytes, Placement placement) = 0;
+  Memory allocate(size_t bytes, Placement placement) {
+    Memory block = allocate_uncounted(bytes, placement);
+    *bytes_in_use_ += bytes;
+    peak_bytes_ = std::max(peak_bytes_, *bytes_in_use_);
+    return {block.get(), [block, bytes, in_use = bytes_in_use_](std::byte*) { *in_use -= bytes; }};
+  }
+
+  /// The most that has been allocated at one time.
+  size_t peak_bytes() const { return peak_bytes_; }
 
   /// Copies between any two of host and device, in order with kernels. Host memory may be reused
   /// on return.
@@ -52,6 +61,12 @@ class Driver {
 
   /// Starts or stops an attached profiler's recording.
   virtual void set_profiling(bool on) = 0;
+
+ private:
+  virtual Memory allocate_uncounted(size_t bytes, Placement placement) = 0;
+
+  std::shared_ptr<size_t> bytes_in_use_ = std::make_shared<size_t>();
+  size_t peak_bytes_ = 0;
 };
 
 std::shared_ptr<Driver> make_cpu_driver(int threads);

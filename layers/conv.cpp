@@ -15,34 +15,6 @@ Parameter column(std::string name, Role role, int channels, float value) {
   return {std::move(name), role, {.c = channels}, std::vector<float>(channels, value)};
 }
 
-/// Whether the links, applied in order, are one convolution of that spec. Along each axis, one link
-/// has the spec's kernel, stride and padding, and the others have none.
-bool computes(const std::vector<Link>& links, const ConvSpec& spec) {
-  if (links.empty() || links.front().depthwise || links.back().depthwise) return false;
-  int channels = spec.inputs;
-  for (const Link& link : links) {
-    const Shape shape = link.weight.shape;
-    const bool fits = link.inputs() == channels && link.outputs() > 0 &&
-                      Extent{shape.h, shape.w} == link.geometry.kernel &&
-                      (!link.depthwise || shape.c == 1);
-    if (!fits) return false;
-    channels = link.outputs();
-  }
-  for (const auto axis : {&Extent::h, &Extent::w}) {
-    const auto along = [&](const ConvGeometry& geometry) {
-      return std::array{geometry.kernel.*axis, geometry.stride.*axis, geometry.padding.*axis};
-    };
-    auto found = along({});
-    for (const Link& link : links) {
-      if (along(link.geometry) == along({})) continue;
-      if (found != along({})) return false;
-      found = along(link.geometry);
-    }
-    if (found != along(spec.geometry)) return false;
-  }
-  return channels == spec.outputs;
-}
-
 }  // namespace
 
 Conv::Conv(ConvSpec spec, const Random& random) : spec_(std::move(spec)) {
@@ -68,9 +40,35 @@ Conv::Conv(ConvSpec spec, const Random& random) : spec_(std::move(spec)) {
   running_variance_ = column(prefix + ".running_var", Role::kStatistic, spec_.outputs, 1);
 }
 
+bool Conv::can_take(const std::vector<Link>& links) const {
+  if (links.empty() || links.front().depthwise || links.back().depthwise) return false;
+  int channels = spec_.inputs;
+  for (const Link& link : links) {
+    const Shape shape = link.weight.shape;
+    const bool fits = link.inputs() == channels && link.outputs() > 0 &&
+                      Extent{shape.h, shape.w} == link.geometry.kernel &&
+                      (!link.depthwise || shape.c == 1);
+    if (!fits) return false;
+    channels = link.outputs();
+  }
+  // Along each axis, one link has the kernel, stride and padding, and the others have none.
+  for (const auto axis : {&Extent::h, &Extent::w}) {
+    const auto along = [&](const ConvGeometry& geometry) {
+      return std::array{geometry.kernel.*axis, geometry.stride.*axis, geometry.padding.*axis};
+    };
+    auto found = along({});
+    for (const Link& link : links) {
+      if (along(link.geometry) == along({})) continue;
+      if (found != along({})) return false;
+      found = along(link.geometry);
+    }
+    if (found != along(spec_.geometry)) return false;
+  }
+  return channels == spec_.outputs;
+}
+
 void Conv::set_links(std::string scheme, std::vector<Link> links) {
-  require(computes(links, spec_), "{}: the links do not make up a convolution of its shape",
-          spec_.name);
+  require(can_take(links), "{}: the links do not make up a convolution of its shape", spec_.name);
   scheme_ = std::move(scheme);
   links_ = std::move(links);
   for (size_t index = 0; index < links_.size(); ++index) {
@@ -99,6 +97,10 @@ std::vector<Parameter*> Conv::own_parameters() {
 }
 
 Activation Conv::operator()(Pass& pass, const Activation& input, const Activation& residual) const {
+  for (Shape shape = input.shape(); const Link& link : links_) {
+    shape = link.geometry.output_shape(shape, link.outputs());
+    pass.count_multiply_adds(shape.pixels() * link.weight.shape.elements());
+  }
   if (const auto kernel = pass.rebuilt_kernel(*this)) {
     return conclude(pass, input, {spec_.name, spec_.geometry, *kernel}, residual);
   }

@@ -52,8 +52,11 @@ class Conv : public Module {
   /// Only a label, such as "tucker2": the links say all that there is to compute.
   const std::string& scheme() const { return scheme_; }
 
+  /// Whether the links, applied in order, are one convolution of this shape.
+  bool can_take(const std::vector<Link>& links) const;
+
   /// Replaces the chain. The links' weights need a shape and, unless they are loaded later, values;
-  /// they get their names and roles here. Together the links must have the spec's geometry.
+  /// they get their names and roles here.
   void set_links(std::string scheme, std::vector<Link> links);
 
   /// The name that the weight of a factorised convolution's link has.

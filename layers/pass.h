@@ -21,6 +21,10 @@ enum class ChainMode : uint8_t {
   kRebuilt,
 };
 
+constexpr const char* name_of(ChainMode mode) {
+  return mode == ChainMode::kCheapest ? "auto" : mode == ChainMode::kLinks ? "links" : "rebuilt";
+}
+
 /// One recording of the module that `weights` belong to, for training or for inference.
 class Pass {
  public:
@@ -49,6 +53,10 @@ class Pass {
   /// Empty unless the convolution runs as `ChainMode::kRebuilt`.
   std::optional<Trainable> rebuilt_kernel(const Conv& conv) const;
 
+  /// Of the convolutions recorded so far, forward only, counting a chain link by link.
+  int64_t multiply_adds() const { return multiply_adds_; }
+  void count_multiply_adds(int64_t count) { multiply_adds_ += count; }
+
  private:
   Pass(Tape& tape, Tape& preparation, const Weights& weights, Tensor gradients, ChainMode chains);
 
@@ -57,6 +65,7 @@ class Pass {
   const Weights* weights_;
   Tensor gradients_;
   std::unordered_map<const Conv*, Trainable> rebuilt_;
+  int64_t multiply_adds_ = 0;
 };
 
 }  // namespace rankfold

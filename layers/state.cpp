@@ -1,5 +1,7 @@
 #include "layers/state.h"
 
+#include "layers/conv.h"
+
 namespace rankfold {
 namespace {
 
@@ -46,6 +48,17 @@ std::vector<std::string> load_matching(Module& module, const StateDict& state) {
     parameter->values = transpose_each(found->second.values, shape.c, shape.h * shape.w);
   }
   return unmatched;
+}
+
+std::vector<std::string> transfer_matching(Module& from, Module& to) {
+  const std::vector<Conv*> sources = from.all<Conv>();
+  for (Conv* conv : to.all<Conv>()) {
+    for (const Conv* source : sources) {
+      if (source->spec().name != conv->spec().name || !conv->can_take(source->links())) continue;
+      conv->set_links(source->scheme(), source->links());
+    }
+  }
+  return load_matching(to, state_of(from));
 }
 
 int64_t count_parameters(Module& module) {

@@ -16,6 +16,10 @@ StateDict state_of(Module& module);
 /// parameters for which there was none.
 std::vector<std::string> load_matching(Module& module, const StateDict& state);
 
+/// Gives `to` each chain and parameter of `from` whose name and shape agree. Returns the names of
+/// the parameters that keep their own values.
+std::vector<std::string> transfer_matching(Module& from, Module& to);
+
 /// Leaves out running statistics.
 int64_t count_parameters(Module& module);
 

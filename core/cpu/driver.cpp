@@ -38,7 +38,7 @@ class CpuDriver final : public Driver {
   // The page cache gives way on demand, so "free" pages would say too little.
   size_t free_bytes() const override { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE); }
 
-  Memory allocate(size_t bytes, Placement /*placement*/) override {
+  Memory allocate_uncounted(size_t bytes, Placement /*placement*/) override {
     // Kernels stream through far more 4 KB pages than the TLB holds.
     const size_t alignment = bytes >= kHugePage ? kHugePage : kAlignment;
     const size_t size = round_up(bytes, alignment);

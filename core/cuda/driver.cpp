@@ -84,7 +84,7 @@ class CudaDriver final : public Driver {
     return free;
   }
 
-  Memory allocate(size_t bytes, Placement placement) override {
+  Memory allocate_uncounted(size_t bytes, Placement placement) override {
     void* data = nullptr;
     const bool on_host = placement == Placement::kHost;
     check_cuda(on_host ? cudaMallocHost(&data, bytes) : cudaMalloc(&data, bytes),
