@@ -1,3 +1,3 @@
 rankfold_library(io USES decomp models
-  LINKS nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
+  LINKS Eigen3::Eigen nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
         PkgConfig::exif PkgConfig::jpeg PkgConfig::stb PkgConfig::yaml)
