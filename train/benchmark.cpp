@@ -1,0 +1,165 @@
+#include "train/benchmark.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.h"
+#include "core/stopwatch.h"
+#include "io/checkpoint.h"
+#include "train/detection_predictor.h"
+#include "train/inference.h"
+#include "train/stepper.h"
+
+namespace rankfold {
+namespace {
+
+constexpr int kBoxesPerPicture = 50;
+
+Tensor random_images(const Hardware& hardware, Shape shape, Random random) {
+  Tensor images = Tensor::allocate(hardware.device, shape, hardware.precision, Layout::kPadded);
+  std::vector<float> values(shape.elements());
+  for (float& value : values) value = random.uniform();
+  images.upload(values);
+  return images;
+}
+
+/// Mostly small, as in aerial pictures.
+RaggedTensor<Label> random_labels(const Device& device, Shape images, int classes, Random random) {
+  const auto span = [&](int side) {
+    const float length = 0.01F + 0.4F * std::pow(random.uniform(), 3.0F);
+    const float start = random.uniform() * (1 - length);
+    return std::pair{start * side, (start + length) * side};
+  };
+  std::vector<std::vector<Label>> lists(images.n, std::vector<Label>(kBoxesPerPicture));
+  for (std::vector<Label>& list : lists) {
+    for (Label& label : list) {
+      const auto [left, right] = span(images.w);
+      const auto [top, bottom] = span(images.h);
+      label = {{left, top, right, bottom}, random.below(classes)};
+    }
+  }
+  auto labels = RaggedTensor<Label>::allocate(device, images.n, kBoxesPerPicture);
+  labels.upload(lists);
+  return labels;
+}
+
+class Bench {
+ public:
+  explicit Bench(const Benchmark& job)
+      : job_(job),
+        hardware_(open_hardware(job.hardware)),
+        arena_(hardware_.device),
+        net_(job.weights.empty()
+                 ? std::make_unique<YoloV8>(YoloV8Config::named(job.model, job.classes), Random(0))
+                 : load_detector(job.weights).net) {
+    const int imgsz = usable_imgsz(job.imgsz);
+    shape_ = {job.batch, imgsz, imgsz, 3};
+    decompose(*net_, job.decomposition, !job.weights.empty());
+  }
+
+  BenchmarkResult run() {
+    if (!job_.source.empty()) {
+      time_prediction();
+    } else if (job_.trains) {
+      time_training();
+    } else {
+      time_inference();
+    }
+    result_.device = hardware_.device.description();
+    result_.precision = hardware_.precision;
+    result_.peak_bytes = hardware_.device.driver().peak_bytes();
+    result_.parameters = net_->count_parameters();
+    result_.gflops = count_gflops();
+    return result_;
+  }
+
+ private:
+  void time_training() {
+    const Tensor images = random_images(hardware_, shape_, Random(1));
+    const auto labels = random_labels(hardware_.device, shape_, net_->config().classes, Random(2));
+    const int steps = std::max(job_.warmup + job_.steps, 2 * repeats());
+    Stepper stepper(*net_, arena_,
+                    {.precision = hardware_.precision,
+                     .optimizer = optimizer_defaults(job_.optimizer),
+                     .batches_per_epoch = steps,
+                     .loss_terms = sizeof(DetectionLossTerms) / sizeof(float),
+                     .chains = job_.hardware.chains},
+                    [&](Pass& pass, int /*samples*/) {
+                      return detection_loss(pass.tape(), (*net_)(pass, images), labels);
+                    });
+    const std::vector<StepControls> controls(steps, {1e-3F, 1e-3F, 1e-3F, 0.9F});
+    stepper.begin_epoch(controls);
+    Program& program = stepper.program_for(shape_.n);
+    time([&] { program.replay(); });
+    if (stepper.optimizer().status().skipped > 0) {
+      throw std::runtime_error("some steps were not finite, and skipped their update");
+    }
+    stepper.begin_epoch(controls);
+    profile(program);
+  }
+
+  void time_inference() {
+    const Tensor images = random_images(hardware_, shape_, Random(1));
+    const Weights weights(*net_, hardware_.device, hardware_.precision);
+    Inference inference(
+        weights, arena_, [&](Pass& pass, Shape /*shape*/) { (*net_)(pass, images); },
+        job_.hardware.chains);
+    Program& program = inference.program_for(shape_);
+    time([&] { program.replay(); });
+    profile(program);
+  }
+
+  void time_prediction() {
+    require_input(!job_.weights.empty() && !job_.trains && job_.batch == 1,
+                  "--source times prediction: it needs --weights, --task infer and --batch 1");
+    const Image picture = read_image(job_.source);
+    DetectionPredictor predictor(*net_, hardware_.device, hardware_.precision,
+                                 {.imgsz = shape_.h, .chains = job_.hardware.chains});
+    time([&] { predictor.detect(picture); });
+  }
+
+  void time(const std::function<void()>& step) {
+    const Device& device = hardware_.device;
+    for (int warm = 0; warm < job_.warmup; ++warm) step();
+    device.synchronize();
+    std::vector<double> seconds(job_.steps);
+    device.driver().set_profiling(true);
+    for (double& taken : seconds) {
+      const Stopwatch stopwatch;
+      step();
+      device.synchronize();
+      taken = stopwatch.seconds();
+    }
+    device.driver().set_profiling(false);
+    std::ranges::sort(seconds);
+    result_.seconds = (seconds[(seconds.size() - 1) / 2] + seconds[seconds.size() / 2]) / 2;
+  }
+
+  /// Enough for a GPU to hide the cost of starting a graph.
+  int repeats() const { return hardware_.device.is_cuda() ? 20 : 1; }
+
+  void profile(Program& program) {
+    if (job_.profiles) result_.launches = program.time_launches(repeats());
+  }
+
+  double count_gflops() {
+    const Weights weights(*net_, Device::cpu(), DType::kFloat32);
+    Tape unused(weights.device());
+    Pass pass = Pass::inference(unused, unused, weights);
+    (*net_)(pass, Tensor::planned({1, shape_.h, shape_.w, 3}, DType::kFloat32));
+    return 2e-9 * static_cast<double>(pass.multiply_adds());
+  }
+
+  const Benchmark& job_;
+  Hardware hardware_;
+  Arena arena_;
+  std::unique_ptr<YoloV8> net_;
+  Shape shape_;
+  BenchmarkResult result_;
+};
+
+}  // namespace
+
+BenchmarkResult run_benchmark(const Benchmark& job) { return Bench(job).run(); }
+
+}  // namespace rankfold

@@ -1,0 +1,67 @@
+#include "train/yolo_prediction.h"
+
+#include "core/error.h"
+#include "io/checkpoint.h"
+#include "io/draw.h"
+#include "train/progress.h"
+#include "train/run_folder.h"
+
+namespace rankfold {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Refuses an unreadable picture now rather than after all those before it.
+std::vector<fs::path> find_pictures(const fs::path& source) {
+  std::error_code unreadable;  // which reading it as a picture reports
+  auto files = fs::is_directory(source, unreadable) ? list_images(source) : std::vector{source};
+  require_input(!files.empty(), "{}: holds no pictures", source.string());
+  for (const fs::path& file : files) read_image_header(file);
+  return files;
+}
+
+/// Mirrors the source's folders, and adds .jpg rather than replace an extension, so that different
+/// pictures keep different names.
+fs::path drawing_path(const fs::path& folder, const fs::path& source, const fs::path& picture) {
+  fs::path path = folder / (picture == source ? picture.filename() : picture.lexically_relative(source));
+  if (path.extension() != ".jpg" && path.extension() != ".png") path += ".jpg";
+  while (fs::exists(path)) path += ".jpg";
+  fs::create_directories(path.parent_path());
+  return path;
+}
+
+}  // namespace
+
+YoloPredictionResult predict_yolo(const YoloPrediction& job) {
+  check_output_folder(job.out);
+  const Hardware hardware = open_hardware(job.hardware);
+  const Detector detector = load_detector(job.weights);
+  const std::vector<fs::path> files = find_pictures(job.source);
+
+  DetectionPredictor::Options options = job.options;
+  options.imgsz = usable_imgsz(job.imgsz.value_or(detector.imgsz));
+  options.chains = job.hardware.chains;
+  DetectionPredictor predictor(*detector.net, hardware.device, hardware.precision, options);
+
+  YoloPredictionResult result{.class_names = detector.display_names()};
+  fs::path folder;
+  size_t found = 0;
+  ProgressBar bar("Predicting", std::ssize(files));
+  for (const fs::path& file : files) {
+    Image picture = read_image(file);
+    const std::vector<Detection> detections = predictor.detect(picture);
+    if (job.draws) {
+      if (folder.empty()) folder = create_output_folder(job.out, "runs/detect/predict");
+      draw_detections(picture, detections, result.class_names);
+      write_image(drawing_path(folder, job.source, file), picture);
+    }
+    found += detections.size();
+    result.pictures.push_back({file, picture.size(), detections});
+    bar.update(std::ssize(result.pictures));
+  }
+  bar.finish(fmt::format("{} objects in {} pictures", found, files.size()));
+  if (job.draws) say("The pictures with their detections are in {}", folder.string());
+  return result;
+}
+
+}  // namespace rankfold
