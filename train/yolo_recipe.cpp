@@ -51,7 +51,7 @@ YoloRecipe choose_recipe(const RecipeRequest& request, const RecipeJob& job) {
                   option);
     set_option(optimizer, option.substr(0, equals), option.substr(equals + 1));
   }
-  check_options(optimizer);
+  optimizer = checked(optimizer);
 
   schedule.lr0 = optimizer.lr;
   schedule.momentum = optimizer.momentum;
