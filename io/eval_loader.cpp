@@ -31,7 +31,7 @@ EvalLoader::EvalLoader(const PictureCache& cache, const Options& options)
   };
   std::vector<int> order(cache.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, aspect_of);
+  std::ranges::sort(order, {}, [&](int sample) { return std::pair(aspect_of(sample), sample); });
 
   std::vector<Recipe> recipes;
   for (std::span<const int> rest = order; !rest.empty();) {
