@@ -17,7 +17,8 @@ include(cmake/toolchain.cmake)
 include(cmake/targets.cmake)
 
 # Each folder may use only those before it.
-foreach(folder core kernels layers optim decomp models io train tools)
+set(folders core kernels layers optim decomp models io train)
+foreach(folder ${folders} tools)
   add_subdirectory(${folder})
 endforeach()
 
@@ -25,3 +26,5 @@ if(RANKFOLD_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/install.cmake)

@@ -8,6 +8,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # Designated initialisers leave members out on purpose, and vectors never cross a call.
@@ -15,7 +16,7 @@ set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi)
 if(RANKFOLD_WERROR)
   list(APPEND warnings -Werror)
 endif()
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings};-fno-math-errno>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings};-fno-math-errno;-fno-semantic-interposition>")
 
 if(RANKFOLD_CUDA)
   find_package(CUDAToolkit 12.1 QUIET)
@@ -27,8 +28,14 @@ endif()
 
 if(RANKFOLD_CUDA)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "CUDA compiler")
-  # Machine code for Ampere and Ada, and PTX that the driver compiles for anything newer.
-  set(CMAKE_CUDA_ARCHITECTURES 80 CACHE STRING "CUDA architectures, 80 or later")
+  # That of this machine's GPU. Otherwise Ampere's, whose PTX the driver compiles for anything newer.
+  execute_process(COMMAND nvidia-smi --id=0 --query-gpu=compute_cap --format=csv,noheader
+                  OUTPUT_VARIABLE architecture OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  string(REPLACE "." "" architecture "${architecture}")
+  if(NOT architecture GREATER 80)
+    set(architecture 80)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architecture} CACHE STRING "CUDA architectures, 80 or later")
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
   enable_language(CUDA)
   # CMake before 3.25.2 cannot ask nvcc for C++20 itself.

@@ -30,7 +30,7 @@ class Tape {
   /// change, so it must capture by value.
   template <class Describe>
   void launch(std::string name, Describe describe) {
-    auto bind = [describe, device = device_,
+    auto bind = [describe = std::move(describe), device = device_,
                  scratch = Tensor()](Binder& binder) mutable -> std::function<void()> {
       auto op = describe(binder);
       if constexpr (requires { op.scratch; }) {

@@ -98,8 +98,9 @@ std::vector<Parameter*> Conv::own_parameters() {
 
 Activation Conv::operator()(Pass& pass, const Activation& input, const Activation& residual) const {
   for (Shape shape = input.shape(); const Link& link : links_) {
+    const ConvProblem problem{link.geometry, shape, link.outputs(), input.raw.dtype()};
     shape = link.geometry.output_shape(shape, link.outputs());
-    pass.count_multiply_adds(shape.pixels() * link.weight.shape.elements());
+    pass.note({problem, shape.pixels() * link.weight.shape.elements()});
   }
   if (const auto kernel = pass.rebuilt_kernel(*this)) {
     return conclude(pass, input, {spec_.name, spec_.geometry, *kernel}, residual);

@@ -25,6 +25,13 @@ constexpr const char* name_of(ChainMode mode) {
   return mode == ChainMode::kCheapest ? "auto" : mode == ChainMode::kLinks ? "links" : "rebuilt";
 }
 
+/// A convolution, or a link of a chain, at the size that it ran at.
+struct ConvUse {
+  ConvProblem problem;
+  /// Forward.
+  int64_t multiply_adds = 0;
+};
+
 /// One recording of the module that `weights` belong to, for training or for inference.
 class Pass {
  public:
@@ -53,9 +60,9 @@ class Pass {
   /// Empty unless the convolution runs as `ChainMode::kRebuilt`.
   std::optional<Trainable> rebuilt_kernel(const Conv& conv) const;
 
-  /// Of the convolutions recorded so far, forward only, counting a chain link by link.
-  int64_t multiply_adds() const { return multiply_adds_; }
-  void count_multiply_adds(int64_t count) { multiply_adds_ += count; }
+  /// Those recorded so far. A chain counts link by link, however it runs.
+  const std::vector<ConvUse>& convolutions() const { return convolutions_; }
+  void note(const ConvUse& use) { convolutions_.push_back(use); }
 
  private:
   Pass(Tape& tape, Tape& preparation, const Weights& weights, Tensor gradients, ChainMode chains);
@@ -65,7 +72,7 @@ class Pass {
   const Weights* weights_;
   Tensor gradients_;
   std::unordered_map<const Conv*, Trainable> rebuilt_;
-  int64_t multiply_adds_ = 0;
+  std::vector<ConvUse> convolutions_;
 };
 
 }  // namespace rankfold

@@ -199,6 +199,14 @@ StateDict YoloV8::constants() {
   return {{"model.22.dfl.conv.weight", bins}};
 }
 
+std::vector<ConvUse> YoloV8::convolutions_for(Shape images) {
+  const Weights weights(*this, Device::cpu(), DType::kFloat32);
+  Tape unused(weights.device());
+  Pass pass = Pass::inference(unused, unused, weights, ChainMode::kLinks);
+  (*this)(pass, Tensor::planned(images, DType::kFloat32));
+  return pass.convolutions();
+}
+
 int64_t YoloV8::count_parameters() { return rankfold::count_parameters(*this) + kDistanceBins; }
 
 }  // namespace rankfold

@@ -69,7 +69,9 @@ class Bench {
     result_.precision = hardware_.precision;
     result_.peak_bytes = hardware_.device.driver().peak_bytes();
     result_.parameters = net_->count_parameters();
-    result_.gflops = count_gflops();
+    for (const ConvUse& use : net_->convolutions_for({1, shape_.h, shape_.w, shape_.c})) {
+      result_.gflops += 2e-9 * static_cast<double>(use.multiply_adds);
+    }
     return result_;
   }
 
@@ -140,14 +142,6 @@ class Bench {
 
   void profile(Program& program) {
     if (job_.profiles) result_.launches = program.time_launches(repeats());
-  }
-
-  double count_gflops() {
-    const Weights weights(*net_, Device::cpu(), DType::kFloat32);
-    Tape unused(weights.device());
-    Pass pass = Pass::inference(unused, unused, weights);
-    (*net_)(pass, Tensor::planned({1, shape_.h, shape_.w, 3}, DType::kFloat32));
-    return 2e-9 * static_cast<double>(pass.multiply_adds());
   }
 
   const Benchmark& job_;

@@ -21,7 +21,7 @@ class DeviceTest : public testing::TestWithParam<std::string> {
   template <class Describe>
   void run_op(Describe describe) const {
     Tape tape(device_);
-    tape.launch("op", describe);
+    tape.launch("op", std::move(describe));
     run_once(tape);
   }
 

@@ -1,30 +1,29 @@
-// Making a training batch at 640 px with the default augmentation.
+// Making a training batch with the default augmentation.
 #include "cases.h"
 #include "io/recipes.h"
 
 namespace rankfold::bench {
 namespace {
 
-constexpr int kImgsz = 640;
-
 /// The samples share as many pictures as there are samples: about the bytes that they read.
 void record_mosaics(const Setting& setting, Tape& tape) {
-  constexpr int kPictureBytes = kImgsz * kImgsz * Image::kChannels;
+  const int imgsz = setting.imgsz;
+  const int picture_bytes = imgsz * imgsz * Image::kChannels;
   std::vector<StoredPicture> pictures(setting.batch);
   for (int index = 0; index < setting.batch; ++index) {
-    pictures[index] = {.first_byte = int64_t{index} * kPictureBytes, .size = {kImgsz, kImgsz}};
+    pictures[index] = {.first_byte = int64_t{index} * picture_bytes, .size = {imgsz, imgsz}};
   }
   std::vector<Recipe> drawn(setting.batch);
   for (int index = 0; index < setting.batch; ++index) {
-    drawn[index] = random_recipe(pictures, index, kImgsz, {}, Random(index));
+    drawn[index] = random_recipe(pictures, index, imgsz, {}, Random(index));
   }
   const Tensor recipes = Tensor::allocate_array<Recipe>(setting.device, setting.batch);
   recipes.upload_array<Recipe>(drawn);
   // Any bytes make a picture. One more word covers the kernel's overread.
-  const Tensor pixels = setting.random({.n = setting.batch, .c = kPictureBytes / sizeof(float) + 1},
+  const Tensor pixels = setting.random({.n = setting.batch, .c = picture_bytes / 4 + 1},
                                        DType::kFloat32, Layout::kDense);
   const Tensor output =
-      Tensor::allocate(setting.device, {setting.batch, kImgsz, kImgsz, 4}, setting.dtype);
+      Tensor::allocate(setting.device, {setting.batch, imgsz, imgsz, 4}, setting.dtype);
   tape.launch("augment", [=](Binder& bind) {
     View images = bind.write(output);
     images.shape.c = Image::kChannels;
@@ -33,8 +32,7 @@ void record_mosaics(const Setting& setting, Tape& tape) {
 }
 
 std::vector<Case> augment_cases(const Setting& setting) {
-  return {{.name = "augment mosaic 640x640",
-           .record = [=](Tape& tape) { record_mosaics(setting, tape); }}};
+  return {{.name = "augment mosaic", .record = [=](Tape& tape) { record_mosaics(setting, tape); }}};
 }
 
 const Registration kRegistration(augment_cases);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/tape.h"
+#include "models/yolov8.h"
 
 namespace rankfold::bench {
 
@@ -13,6 +14,11 @@ struct Setting {
   Device device;
   DType dtype = DType::kFloat32;
   int batch = 0;
+  int imgsz = 0;
+  YoloV8* net = nullptr;
+
+  /// The channels that leave a layer of `net`.
+  int width_of(int layer) const { return net->config().layers.at(layer).width; }
 
   /// Uniform in [-1, 1).
   Tensor random(Shape shape, DType type, Layout layout = Layout::kPadded) const;

@@ -6,25 +6,6 @@
 namespace rankfold::bench {
 namespace {
 
-struct Layer {
-  int side, inputs, outputs, kernel, stride, count;
-};
-
-// YOLOv8n at 640 px with 10 classes.
-constexpr Layer kLayers[] = {
-    {640, 3, 16, 3, 2, 1},   {320, 16, 32, 3, 2, 1},  {160, 32, 32, 1, 1, 1},
-    {160, 16, 16, 3, 1, 2},  {160, 48, 32, 1, 1, 1},  {160, 32, 64, 3, 2, 1},
-    {80, 64, 64, 1, 1, 2},   {80, 32, 32, 3, 1, 6},   {80, 128, 64, 1, 1, 1},
-    {80, 192, 64, 1, 1, 1},  {80, 96, 64, 1, 1, 1},   {80, 64, 64, 3, 1, 4},
-    {80, 64, 10, 1, 1, 1},   {80, 64, 128, 3, 2, 1},  {80, 64, 64, 3, 2, 1},
-    {40, 128, 128, 1, 1, 1}, {40, 64, 64, 3, 1, 10},  {40, 256, 128, 1, 1, 1},
-    {40, 384, 128, 1, 1, 1}, {40, 192, 128, 1, 1, 3}, {40, 128, 64, 3, 1, 2},
-    {40, 64, 64, 1, 1, 1},   {40, 64, 10, 1, 1, 1},   {40, 128, 256, 3, 2, 1},
-    {40, 128, 128, 3, 2, 1}, {20, 256, 256, 1, 1, 1}, {20, 128, 128, 3, 1, 4},
-    {20, 384, 256, 1, 1, 3}, {20, 256, 128, 1, 1, 1}, {20, 512, 256, 1, 1, 1},
-    {20, 256, 64, 3, 1, 2},  {20, 64, 64, 3, 1, 2},   {20, 64, 64, 1, 1, 1},
-    {20, 64, 10, 1, 1, 1}};
-
 enum class Mode { kInfer, kForward, kBackward, kInputGradient, kWeightGradient };
 
 void record(Tape& tape, const Setting& setting, const ConvProblem& problem, Mode mode) {
@@ -77,22 +58,25 @@ void record(Tape& tape, const Setting& setting, const ConvProblem& problem, Mode
 
 std::vector<Case> conv_cases(const Setting& setting) {
   std::vector<Case> cases;
-  for (const Layer& layer : kLayers) {
-    const ConvProblem problem{ConvGeometry::square(layer.kernel, layer.stride),
-                              {setting.batch, layer.side, layer.side, layer.inputs},
-                              layer.outputs,
-                              setting.dtype};
-    const double flops = 2.0 * problem.geometry.taps() * layer.inputs *
-                         problem.geometry.output_shape(problem.input, layer.outputs).elements();
+  const Shape images{setting.batch, setting.imgsz, setting.imgsz, 3};
+  for (const ConvUse& use : setting.net->convolutions_for(images)) {
+    ConvProblem problem = use.problem;
+    problem.dtype = setting.dtype;
     const auto add = [&](const char* what, Mode mode, int passes = 1) {
-      cases.push_back({fmt::format("conv {} {}px {}>{} k{} s{}", what, layer.side, layer.inputs,
-                                   layer.outputs, layer.kernel, layer.stride),
-                       layer.count, passes * flops,
+      const std::string name =
+          fmt::format("conv {} {}px {}>{} k{} s{}", what, problem.input.h, problem.input.c,
+                      problem.outputs, problem.geometry.kernel.h, problem.geometry.stride.h);
+      const auto same = std::ranges::find(cases, name, &Case::name);
+      if (same != cases.end()) {
+        ++same->count;
+        return;
+      }
+      cases.push_back({name, 1, 2.0 * passes * static_cast<double>(use.multiply_adds),
                        [=](Tape& tape) { record(tape, setting, problem, mode); }});
     };
     add("infer", Mode::kInfer);
     add("train fwd", Mode::kForward);
-    if (layer.inputs == 3) {
+    if (problem.input == images) {
       add("train wgrad", Mode::kWeightGradient);
     } else if (setting.device.visit([&](auto on) { return fuses_gradients(problem, on); })) {
       add("train both", Mode::kBackward, 2);

@@ -10,7 +10,6 @@
 namespace rankfold::bench {
 namespace {
 
-constexpr int kPictureSide = 640;
 constexpr int kStrides[] = {8, 16, 32};
 
 /// Class logits lie from `lowest` to `highest`. The larger `skew`, the fewer are high.
@@ -36,7 +35,7 @@ class Head {
       tensors_.back().upload(values);
     };
     for (const int stride : kStrides) {
-      const Shape cells{setting.batch, kPictureSide / stride, kPictureSide / stride};
+      const Shape cells{setting.batch, setting.imgsz / stride, setting.imgsz / stride};
       // Boxes of about three cells, so that small truths find anchors that fit them.
       fill(cells.with_channels(4 * kDistanceBins), [&](int channel) {
         return random.uniform(-1, 1) - 0.5F * static_cast<float>(channel % kDistanceBins);
@@ -67,8 +66,8 @@ Case loss_case(const Setting& setting, int classes, int truths, float longest_si
     const auto random_label = [&] {
       const float width = std::lerp(6.0F, longest_side, std::pow(random.uniform(), 3.0F));
       const float height = std::lerp(6.0F, longest_side, std::pow(random.uniform(), 3.0F));
-      const float x = random.uniform(0, kPictureSide - width);
-      const float y = random.uniform(0, kPictureSide - height);
+      const float x = random.uniform(0, setting.imgsz - width);
+      const float y = random.uniform(0, setting.imgsz - height);
       return Label{{x, y, x + width, y + height}, random.below(classes)};
     };
     std::vector<std::vector<Label>> lists(setting.batch, std::vector<Label>(truths));
@@ -86,9 +85,10 @@ Case loss_case(const Setting& setting, int classes, int truths, float longest_si
                                        .gradients = gradients.bind(bind)};
                 });
   };
-  return {.name = fmt::format("loss {} classes, {} boxes to {} px", classes, truths, longest_side),
-          .count = count,
-          .record = record};
+  return {
+      .name = fmt::format("loss {} classes, {} boxes to {:.0f} px", classes, truths, longest_side),
+      .count = count,
+      .record = record};
 }
 
 Case nms_case(const Setting& setting, std::string_view name, Scores scores, NmsOptions options) {
@@ -105,9 +105,10 @@ Case nms_case(const Setting& setting, std::string_view name, Scores scores, NmsO
 
 const Registration kRegistration([](const Setting& setting) -> std::vector<Case> {
   constexpr NmsOptions kValidation{.confidence = 0.001F, .every_class = true};
-  return {loss_case(setting, 10, 50, 260, 1),
-          loss_case(setting, 10, 500, 60, 0),
-          loss_case(setting, 80, 30, 640, 0),
+  const auto side = static_cast<float>(setting.imgsz);
+  return {loss_case(setting, 10, 50, 0.4F * side, 1),
+          loss_case(setting, 10, 500, 0.1F * side, 0),
+          loss_case(setting, 80, 30, side, 0),
           nms_case(setting, "predict", {80, -12, 2, 1000}, {}),
           nms_case(setting, "validation", {10, -12, 2, 4}, kValidation),
           nms_case(setting, "validation, untrained", {80, -6.5, -6, 1}, kValidation)};

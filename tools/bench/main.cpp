@@ -1,12 +1,13 @@
-// Times each kernel at the models' real shapes.
+// Times each kernel at the models' real shapes, as a share of what the hardware allows.
 #include <fmt/core.h>
 
-#include <CLI/CLI.hpp>
 #include <regex>
 
+#include "../cli/command_line.h"
 #include "cases.h"
 #include "core/program.h"
 #include "core/random.h"
+#include "kernels/limits.h"
 
 namespace rankfold::bench {
 namespace {
@@ -26,6 +27,108 @@ double bytes_moved(const Tape& tape) {
              region.storage->stride * region.channels.size() * size_of(region.storage->dtype);
   }
   return bytes;
+}
+
+struct Options {
+  HardwareRequest hardware;
+  std::string model = "yolov8n";
+  int imgsz = 640;
+  int batch = 8;
+  int repeats = 0;
+  std::string filter;
+};
+
+class Timer {
+ public:
+  Timer(const Device& device, int repeats)
+      : arena_(device),
+        repeats_(repeats > 0        ? repeats
+                 : device.is_cuda() ? 30
+                                    : 3) {}
+
+  /// Of the tape's one launch, with its operands in cache as far as they fit.
+  double seconds(const Tape& tape) {
+    Program program(tape, arena_);
+    if (!tape.device().is_cuda()) program.replay();
+    return program.time_launches(repeats_).front().seconds;
+  }
+
+ private:
+  Arena arena_;
+  int repeats_;
+};
+
+struct Limits {
+  double bytes_per_second;
+  double flops_per_second;
+
+  double least_seconds(double bytes, double flops) const {
+    return std::max(bytes / bytes_per_second, flops / flops_per_second);
+  }
+};
+
+Limits measure_limits(const Setting& setting, Timer& timer) {
+  // Well beyond any cache.
+  constexpr Shape kCopied{.n = 128, .c = 1 << 20};
+  constexpr size_t kBytes = sizeof(float) * kCopied.n * kCopied.c;
+  const Tensor from = setting.random(kCopied, DType::kFloat32);
+  const Tensor to = Tensor::allocate(setting.device, kCopied, DType::kFloat32);
+  Tape copy(setting.device);
+  copy.launch("", [=](Binder& bind) {
+    return CopyBytes{bind.read(from).data, bind.write(to).data, kBytes};
+  });
+  Tape spin(setting.device);
+  spin.launch("",
+              [=](Binder& bind) { return SpinArithmetic{setting.dtype, bind.write<float>(to)}; });
+  const double flops =
+      setting.device.visit([&](auto on) { return flops_of(SpinArithmetic{setting.dtype}, on); });
+  return {2 * kBytes / timer.seconds(copy), flops / timer.seconds(spin)};
+}
+
+void time_kernels(const Options& options) {
+  const Hardware hardware = open_hardware(options.hardware);
+  YoloV8 net(YoloV8Config::named(options.model, 10), Random(0));
+  const Setting setting{hardware.device, hardware.precision, options.batch,
+                        usable_imgsz(options.imgsz), &net};
+  const std::regex filter(options.filter);
+  Timer timer(setting.device, options.repeats);
+  const Limits limits = measure_limits(setting, timer);
+  fmt::print("Measured limits: {:.0f} GB/s, {:.0f} GFLOP/s\n", limits.bytes_per_second / 1e9,
+             limits.flops_per_second / 1e9);
+
+  double total = 0;
+  double least_total = 0;
+  fmt::print("{:44} {:>3} {:>10} {:>8} {:>9} {:>9}\n", "kernel", "x", "us", "GB/s", "GFLOP/s",
+             "of limit");
+  for (const Cases cases : registry()) {
+    for (const Case& c : cases(setting)) {
+      if (!std::regex_search(c.name, filter)) continue;
+      Tape tape(setting.device);
+      c.record(tape);
+      const double seconds = timer.seconds(tape);
+      const double bytes = bytes_moved(tape);
+      const double least = limits.least_seconds(bytes, c.flops);
+      total += c.count * seconds;
+      least_total += c.count * least;
+      fmt::print("{:44} {:3} {:10.1f} {:8.1f} {:9.1f} {:8.0f}%\n", c.name, c.count, seconds * 1e6,
+                 bytes / seconds / 1e9, c.flops / seconds / 1e9, 100 * least / seconds);
+    }
+  }
+  if (total == 0) return;
+  fmt::print("In all, each x times: {:.3f} ms, {:.0f}% of the limit\n", total * 1e3,
+             100 * least_total / total);
+}
+
+void define(CLI::App& app, Options& options) {
+  app.add_option("--model", options.model, "yolov8n, s, m, l or x, with 10 classes");
+  app.add_option("--imgsz", options.imgsz);
+  app.add_option("--batch", options.batch)->check(cli::count_up_to(4096));
+  app.add_option("--repeats", options.repeats, "Runs of each kernel; 0 to suit the device")
+      ->check(cli::count_up_to(10000, 0));
+  app.add_option("--filter", options.filter, "Only kernels whose name has this regular expression");
+  cli::add_hardware_options(app, options.hardware);
+  app.remove_option(app.get_option("--chains"));
+  app.callback([&] { time_kernels(options); });
 }
 
 }  // namespace
@@ -51,46 +154,8 @@ Tensor Setting::random(Shape shape, DType type, Layout layout) const {
 
 }  // namespace rankfold::bench
 
-int main(int argc, char** argv) try {
-  using namespace rankfold;
-  std::string device_name = "auto";
-  std::string precision = "auto";
-  std::string filter;
-  int batch = 8;
-  int threads = 0;
-  int repeats = 0;
-  CLI::App app("Times each kernel at the models' real shapes.");
-  app.add_option("--device", device_name);
-  app.add_option("--precision", precision);
-  app.add_option("--batch", batch);
-  app.add_option("--threads", threads);
-  app.add_option("--repeats", repeats);
-  app.add_option("--filter", filter, "Only cases whose name has this regular expression");
-  CLI11_PARSE(app, argc, argv);
-
-  const Device device = Device::open(device_name, threads);
-  const bench::Setting setting{device, device.precision(precision), batch};
-  if (repeats == 0) repeats = device.is_cuda() ? 30 : 2;
-  Arena arena(device);
-  double total = 0;
-  double total_flops = 0;
-  fmt::print("{:44} {:>3} {:>10} {:>8} {:>9}\n", "kernel", "x", "us", "GB/s", "GFLOP/s");
-  for (const bench::Cases cases : bench::registry()) {
-    for (const bench::Case& c : cases(setting)) {
-      if (!std::regex_search(c.name, std::regex(filter))) continue;
-      Tape tape(device);
-      c.record(tape);
-      Program program(tape, arena);
-      if (!device.is_cuda()) program.replay();
-      const double seconds = program.time_launches(repeats).front().seconds;
-      total += c.count * seconds;
-      total_flops += c.count * c.flops;
-      fmt::print("{:44} {:3} {:10.1f} {:8.1f} {:9.1f}\n", c.name, c.count, seconds * 1e6,
-                 bench::bytes_moved(tape) / seconds / 1e9, c.flops / seconds / 1e9);
-    }
-  }
-  fmt::print("total {:.3f} ms, {:.1f} GFLOP/s\n", total * 1e3, total_flops / total / 1e9);
-} catch (const std::exception& error) {
-  fmt::print(stderr, "{}\n", error.what());
-  return 1;
+int main(int argc, char** argv) {
+  rankfold::bench::Options options;
+  return rankfold::cli::run("Times each kernel at a model's real shapes.", argc, argv,
+                            [&](CLI::App& app) { rankfold::bench::define(app, options); });
 }

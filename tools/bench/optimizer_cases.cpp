@@ -7,11 +7,6 @@
 namespace rankfold::bench {
 namespace {
 
-// YOLOv8n with 10 classes: its kernels, and the channels of its batch norms.
-constexpr int kKernelValues = 3'002'160;
-constexpr int kChannels = 5200;
-constexpr int kTrained = kKernelValues + 2 * kChannels;
-constexpr Shape kFlat{.c = kTrained + 2 * kChannels};
 constexpr StepControls kControls{1e-3F, 1e-3F, 1e-3F, 0.9F};
 
 template <class T>
@@ -28,14 +23,17 @@ float* read_and_write(Binder& bind, const Tensor& tensor) {
 }
 
 void record_norm(Tape& tape, const Setting& setting) {
-  const Tensor gradients = setting.random(kFlat, DType::kFloat32);
+  const Weights layout(*setting.net, Device::cpu(), DType::kFloat32);
+  const int trained = layout.end_of(Role::kBias);
+  const Shape flat = layout.values().shape();
+  const Tensor gradients = setting.random(flat, DType::kFloat32);
   const Tensor controls = on_device(setting.device, kControls);
   const Tensor status = on_device(setting.device, OptimizerStatus{});
   const Tensor plan = on_device(setting.device, math::StepPlan{});
   tape.launch("", [=](Binder& bind) {
     return PlanStep{.gradients = bind.read<float>(gradients),
-                    .trained = kTrained,
-                    .size = kFlat.c,
+                    .trained = trained,
+                    .size = flat.c,
                     .controls = bind.read<StepControls>(controls),
                     .status = bind.write<OptimizerStatus>(status),
                     .plan = bind.write<math::StepPlan>(plan)};
@@ -43,23 +41,26 @@ void record_norm(Tape& tape, const Setting& setting) {
 }
 
 void record_update(Tape& tape, const Setting& setting, const char* optimizer) {
+  const Weights layout(*setting.net, Device::cpu(), DType::kFloat32);
+  const Shape flat = layout.values().shape();
+  const int trained = layout.end_of(Role::kBias);
   const OptimizerSettings options = optimizer_defaults(optimizer);
   OptimizerStatus status;
   const Tensor plan = on_device(
       setting.device,
       math::plan_step({.hyperparameters = options, .controls = &kControls, .status = &status}, 1));
-  const RuleState<Tensor> state = allocate_rule_state(options, setting.device, kFlat);
+  const RuleState<Tensor> state = allocate_rule_state(options, setting.device, flat);
   const auto make_values = [&] {
     return std::pair{
-        setting.random(kFlat, DType::kFloat32),
-        setting.dtype == DType::kFloat32 ? Tensor() : setting.random(kFlat, setting.dtype)};
+        setting.random(flat, DType::kFloat32),
+        setting.dtype == DType::kFloat32 ? Tensor() : setting.random(flat, setting.dtype)};
   };
   tape.launch("", [=, live = make_values(), average = make_values(),
-                   gradients = setting.random(kFlat, DType::kFloat32)](Binder& bind) {
+                   gradients = setting.random(flat, DType::kFloat32)](Binder& bind) {
     return ApplyStep{
         .optimizer = optimizer,
         .plan = bind.read<math::StepPlan>(plan),
-        .group_ends = {kKernelValues, kKernelValues, kTrained - kChannels, kTrained, kFlat.c},
+        .group_ends = {trained, trained, trained, trained, flat.c},
         .live = {read_and_write(bind, live.first), bind.write<BFloat16>(live.second)},
         .average = {read_and_write(bind, average.first), bind.write<BFloat16>(average.second)},
         .gradients = read_and_write(bind, gradients),

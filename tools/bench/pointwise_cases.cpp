@@ -11,9 +11,9 @@
 namespace rankfold::bench {
 namespace {
 
-/// A square map of YOLOv8n at 640 px with 10 classes, and how often a step meets it.
+/// A square map, by its distance between pixels in the picture, and how often a step meets it.
 struct Map {
-  int side, channels, count;
+  int stride, channels, count;
 };
 
 /// Makes the operands of one launch. Maps are slices of wider ones, as in a concatenation.
@@ -62,6 +62,10 @@ struct CaseList {
   Setting setting;
   std::vector<Case> cases;
 
+  Shape shape_of(Map map) const {
+    return {setting.batch, setting.imgsz / map.stride, setting.imgsz / map.stride, map.channels};
+  }
+
   template <class Describe>
   void add(std::string name, int count, double flops, Describe describe) {
     cases.push_back({std::move(name), count, flops, [describe, setting = setting](Tape& tape) {
@@ -76,14 +80,16 @@ struct CaseList {
   /// `describe` also gets the map's shape.
   template <class Describe>
   void add(const std::string& what, Map map, Describe describe) {
-    const Shape shape{setting.batch, map.side, map.side, map.channels};
-    add(fmt::format("{} {}px {}", what, map.side, map.channels), map.count, 0,
+    const Shape shape = shape_of(map);
+    add(fmt::format("{} {}px {}", what, shape.h, shape.c), map.count, 0,
         [=](Operands& make) { return describe(make, shape); });
   }
 };
 
 void add_elementwise(CaseList& list) {
-  for (const Map map : {Map{160, 16, 1}, Map{80, 32, 2}, Map{40, 64, 2}, Map{20, 128, 1}}) {
+  for (const int layer : {2, 4, 6, 8}) {
+    const auto [width, units] = list.setting.net->config().layers.at(layer);
+    const Map map{2 << (layer / 2), width / 2, units};
     list.add("residual fwd", map, [](Operands& make, Shape shape) {
       return Materialise{make.pending(shape), make.pending(shape), make.map(shape)};
     });
@@ -91,9 +97,9 @@ void add_elementwise(CaseList& list) {
       return PassGradient{make.map(shape), make.pending(shape), make.finishing(shape)};
     });
   }
-  for (const int side : {80, 40, 20}) {
+  for (const int stride : {8, 16, 32}) {
     for (const int channels : {64, 10}) {
-      list.add("bias bwd", {side, channels, 1}, [](Operands& make, Shape shape) {
+      list.add("bias bwd", {stride, channels, 1}, [](Operands& make, Shape shape) {
         return SumPixels{make.map(shape), make.floats(shape.c)};
       });
     }
@@ -102,8 +108,9 @@ void add_elementwise(CaseList& list) {
 
 void add_pooling(CaseList& list) {
   const ConvGeometry window = ConvGeometry::square(5);
+  const int channels = list.setting.width_of(8) / 2;
   for (const bool is_first : {true, false}) {
-    const Map map{20, 128, is_first ? 1 : 2};
+    const Map map{32, channels, is_first ? 1 : 2};
     const std::string kind = is_first ? "pool pending" : "pool plain";
     list.add(kind + " fwd", map, [=](Operands& make, Shape shape) {
       return MaxPoolForward{window,
@@ -111,15 +118,16 @@ void add_pooling(CaseList& list) {
                             make.map(shape), make.dense(shape, DType::kByte)};
     });
   }
-  list.add("pool bwd", {20, 128, 3}, [=](Operands& make, Shape shape) {
+  list.add("pool bwd", {32, channels, 3}, [=](Operands& make, Shape shape) {
     return MaxPoolBackward{window, make.map(shape), make.dense(shape, DType::kByte),
                            make.pending(shape), make.finishing(shape)};
   });
 }
 
 void add_upsampling(CaseList& list) {
-  for (const Map map : {Map{20, 256, 1}, Map{40, 128, 1}}) {
-    const Shape large{list.setting.batch, 2 * map.side, 2 * map.side, map.channels};
+  const Setting& setting = list.setting;
+  for (const Map map : {Map{32, setting.width_of(9), 1}, Map{16, setting.width_of(12), 1}}) {
+    const Shape large = list.shape_of({map.stride / 2, map.channels, 1});
     list.add("upsample fwd", map, [=](Operands& make, Shape shape) {
       return UpsampleForward{make.pending(shape), make.map(large)};
     });
@@ -133,7 +141,7 @@ void add_upsampling(CaseList& list) {
 
 void add_depthwise(CaseList& list, Map map, ConvGeometry geometry) {
   const DType dtype = list.setting.dtype;
-  const Shape in{list.setting.batch, map.side, map.side, map.channels};
+  const Shape in = list.shape_of(map);
   const Shape out = geometry.output_shape(in, in.c);
   const Shape kernel{in.c, geometry.kernel.h, geometry.kernel.w, 1};
   const double flops = 2.0 * geometry.taps() * out.elements();
@@ -189,12 +197,12 @@ std::vector<Case> pointwise_cases(const Setting& setting) {
   add_elementwise(list);
   add_pooling(list);
   add_upsampling(list);
-  for (const Map map : {Map{160, 16, 0}, Map{80, 64, 0}, Map{40, 100, 0}, Map{20, 256, 0}}) {
+  for (const Map map : {Map{4, 16, 0}, Map{8, 64, 0}, Map{16, 100, 0}, Map{32, 256, 0}}) {
     add_depthwise(list, map, ConvGeometry::square(3));
   }
-  add_depthwise(list, {80, 64, 0}, ConvGeometry::square(3, 2));
-  add_depthwise(list, {80, 64, 0}, {.kernel = {3, 1}, .padding = {1, 0}});
-  add_depthwise(list, {80, 64, 0}, {.kernel = {1, 3}, .padding = {0, 1}});
+  add_depthwise(list, {8, 64, 0}, ConvGeometry::square(3, 2));
+  add_depthwise(list, {8, 64, 0}, {.kernel = {3, 1}, .padding = {1, 0}});
+  add_depthwise(list, {8, 64, 0}, {.kernel = {1, 3}, .padding = {0, 1}});
   for (const Products products :
        {Products{32, 1, 1152, 128, 64, false, false}, Products{8, 1, 256, 128, 1152, false, true},
         Products{32, 1, 64, 128, 1152, true, false}, Products{1, 1, 256, 256, 2304, false, true},

@@ -1,0 +1,158 @@
+// Compares one step with a float64 step of Ultralytics' model. RANKFOLD_GOLDEN names the folder of
+// the two files that docs/testing.md describes.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "io/checkpoint.h"
+#include "io/safetensors.h"
+#include "layers/state.h"
+#include "step.h"
+#include "support/devices.h"
+
+namespace rankfold::test {
+namespace {
+
+Array flat(const auto& values) {
+  Array array({.c = static_cast<int>(values.size())});
+  std::ranges::copy(values, array.values.begin());
+  return array;
+}
+
+Array to_nhwc(const HostTensor& tensor) {
+  if (tensor.dims.size() != 4) return flat(tensor.values);
+  const std::vector<int> dims(tensor.dims.begin(), tensor.dims.end());
+  Array array({dims[0], dims[2], dims[3], dims[1]});
+  const int area = dims[2] * dims[3];
+  for (int index = 0; index < std::ssize(tensor.values); ++index) {
+    array(index / area / dims[1], 0, index % area, index / area % dims[1]) = tensor.values[index];
+  }
+  return array;
+}
+
+reference::Truths truths_of(const StateDict& step, Shape images) {
+  reference::Truths truths(images.n);
+  for (size_t index = 0; index < step.at("cls").values.size(); ++index) {
+    const float* box = &step.at("bboxes").values[4 * index];
+    truths[static_cast<int>(step.at("batch_idx").values[index])].push_back(
+        {{(box[0] - box[2] / 2) * images.w, (box[1] - box[3] / 2) * images.h,
+          (box[0] + box[2] / 2) * images.w, (box[1] + box[3] / 2) * images.h},
+         static_cast<int>(step.at("cls").values[index])});
+  }
+  return truths;
+}
+
+/// Row `row` of an anchor in Ultralytics' output: centre x and y, width, height, then the scores.
+double decode(const reference::Level& level, int image, int cell, int row) {
+  if (row >= 4) return 1 / (1 + std::exp(-level.classes(image, 0, cell, row - 4)));
+  const auto distance = [&](int side) {
+    double weighted = 0;
+    double total = 0;
+    for (int bin = 0; bin < kDistanceBins; ++bin) {
+      const double weight = std::exp(level.boxes(image, 0, cell, side * kDistanceBins + bin));
+      weighted += bin * weight;
+      total += weight;
+    }
+    return weighted / total;
+  };
+  const double before = distance(row % 2);
+  const double after = distance(row % 2 + 2);
+  const int position = row == 0 ? cell % level.boxes.shape.w : cell / level.boxes.shape.w;
+  return level.stride * (row < 2 ? position + 0.5 + (after - before) / 2 : before + after);
+}
+
+/// Boxes and scores are compared apart, as the boxes' larger values would hide the scores' errors.
+double output_error(const reference::Head& head, const HostTensor& expected) {
+  std::vector<double> ours[2];
+  std::vector<double> theirs[2];
+  auto next = expected.values.begin();
+  for (int image = 0; image < expected.dims[0]; ++image) {
+    for (int row = 0; row < expected.dims[1]; ++row) {
+      for (const reference::Level& level : head) {
+        for (int cell = 0; cell < level.boxes.shape.h * level.boxes.shape.w; ++cell) {
+          ours[row >= 4].push_back(decode(level, image, cell, row));
+          theirs[row >= 4].push_back(*next++);
+        }
+      }
+    }
+  }
+  return std::max(relative_error(flat(ours[0]), flat(theirs[0])),
+                  relative_error(flat(ours[1]), flat(theirs[1])));
+}
+
+struct Errors {
+  double output = 0;
+  double loss = 0;
+  double statistics = 0;
+  double median_gradient = 0;
+  double worst_gradient = 0;
+};
+
+class PyTorchParity : public DeviceTest {
+ protected:
+  void SetUp() override {
+    const char* folder = std::getenv("RANKFOLD_GOLDEN");
+    if (folder == nullptr) GTEST_SKIP() << "RANKFOLD_GOLDEN is not set";
+    folder_ = folder;
+    DeviceTest::SetUp();
+  }
+
+  Errors measure(DType dtype) const {
+    const Detector detector = load_detector(folder_ / "yolov8n.weights.safetensors");
+    YoloV8& net = *detector.net;
+    const StateDict golden = read_safetensors(folder_ / "yolov8n.step.safetensors").tensors;
+    const Array images = to_nhwc(golden.at("images"));
+    const Step step = run_step(net, device(), dtype, images, truths_of(golden, images.shape));
+
+    Errors errors{.output = output_error(run_step(net, device(), dtype, images).head,
+                                         golden.at("eval_output")),
+                  .loss = relative_error(flat(step.loss), flat(golden.at("loss").values))};
+    std::vector<double> of_gradients;
+    for (const Parameter* parameter : net.parameters()) {
+      Array ours = step.gradients.at(parameter->name);
+      const bool is_statistic = parameter->role == Role::kStatistic;
+      for (size_t index = 0; is_statistic && index < ours.values.size(); ++index) {
+        ours.values[index] = std::lerp(parameter->values[index], ours.values[index], 0.03);
+      }
+      const double error = relative_error(
+          ours, to_nhwc(golden.at((is_statistic ? "after." : "grad.") + parameter->name)));
+      EXPECT_TRUE(std::isfinite(error)) << parameter->name;
+      if (is_statistic) {
+        errors.statistics = std::max(errors.statistics, error);
+      } else {
+        of_gradients.push_back(error);
+      }
+    }
+    std::ranges::sort(of_gradients);
+    errors.median_gradient = of_gradients[of_gradients.size() / 2];
+    errors.worst_gradient = of_gradients.back();
+    fmt::print(
+        "{} {}: output {:.2g}, loss {:.2g}, statistics {:.2g}, gradients {:.2g} (median {:.2g})\n",
+        GetParam(), name_of(dtype), errors.output, errors.loss, errors.statistics,
+        errors.worst_gradient, errors.median_gradient);
+    return errors;
+  }
+
+ private:
+  std::filesystem::path folder_;
+};
+RANKFOLD_TEST_ON_EACH_DEVICE(PyTorchParity);
+
+TEST_P(PyTorchParity, Fp32IsExactToRounding) {
+  const Errors errors = measure(DType::kFloat32);
+  EXPECT_LT(errors.output, 1e-4);
+  EXPECT_LT(errors.loss, 1e-4);
+  EXPECT_LT(errors.statistics, 1e-4);
+  EXPECT_LT(errors.worst_gradient, 1e-3);
+}
+
+TEST_P(PyTorchParity, Bf16ErrsAtMostHalfAsMuchAgainAsPyTorchDoes) {
+  const Errors errors = measure(DType::kBFloat16);
+  EXPECT_LT(errors.loss, 1.5 * 3e-3);
+  EXPECT_LT(errors.median_gradient, 1.5 * 0.18);
+  EXPECT_LT(errors.worst_gradient, 1.5 * 0.43);
+}
+
+}  // namespace
+}  // namespace rankfold::test
