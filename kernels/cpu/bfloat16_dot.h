@@ -14,15 +14,14 @@ namespace rankfold::cpu::HWY_NAMESPACE {
 
 /// Two bf16 in each lane.
 inline Floats pair(Floats low, Floats high) {
-  const auto bits = hn::Or(bfloat16_bits(low), hn::ShiftLeft<16>(bfloat16_bits(high)));
+  const auto bits = hn::Or(hn::PromoteTo(WordTag(), narrow(low)),
+                           hn::ShiftLeft<16>(hn::PromoteTo(WordTag(), narrow(high))));
   return Floats(hn::BitCast(FloatTag(), bits));
 }
 
 #if HWY_TARGET == HWY_AVX3
 
-inline bool has_dot_instruction() { return __builtin_cpu_supports("avx512bf16") != 0; }
-
-/// Only if `has_dot_instruction`. An intrinsic would need a build of the kernels of its own.
+/// Only if `has_bfloat16_instructions`.
 inline Floats dot_add(Floats pairs, Floats other_pairs, Floats sum) {
   asm("vdpbf16ps %2, %1, %0"
       : "+v"(sum.lanes.raw)
@@ -31,8 +30,6 @@ inline Floats dot_add(Floats pairs, Floats other_pairs, Floats sum) {
 }
 
 #else
-
-inline bool has_dot_instruction() { return false; }
 
 /// What the instruction computes, so that the layouts of pairs can be tested on any processor.
 inline Floats dot_add(Floats pairs, Floats other_pairs, Floats sum) {

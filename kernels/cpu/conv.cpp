@@ -4,9 +4,10 @@
 #include "kernels/conv.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
+#include "kernels/cpu/conv_operands.h"
+#include "kernels/cpu/conv_scratch.h"
 #include "kernels/cpu/conv_weights.h"
 #include "kernels/cpu/parallel.h"
 #include "kernels/cpu/winograd.h"
@@ -17,155 +18,18 @@ namespace cpu {
 namespace {
 
 using winograd::kPatch;
-using winograd::kPositions;
-
-/// Hands out consecutive arrays of scratch space, or only counts them if there is none.
-class Carver {
- public:
-  explicit Carver(void* scratch) : scratch_(static_cast<std::byte*>(scratch)) {}
-
-  template <class T = float>
-  T* take(int64_t count) {
-    // Two cache lines, which is what a prefetcher would take from a neighbouring thread.
-    constexpr size_t kAlignment = 128;
-    const size_t start = std::exchange(used_, used_ + round_up(count * sizeof(T), kAlignment));
-    return scratch_ == nullptr ? nullptr : reinterpret_cast<T*>(scratch_ + start);
-  }
-
-  size_t used() const { return used_; }
-
- private:
-  std::byte* scratch_;
-  size_t used_ = 0;
-};
-
-/// A stack of Winograd planes for one block. Planes lie an odd number of cache lines apart, so that
-/// the 36 accesses of a transform fall into different sets.
-winograd::Planes take_planes(Carver& carver, const ConvPlan& plan, int pitch) {
-  constexpr int kLine = 16;
-  const int floats = plan.block.volume() / (kPatch * kPatch) * pitch;
-  const int plane_pitch = (ceil_div(floats, kLine) | 1) * kLine;
-  return {carver.take(int64_t{kPositions} * plane_pitch), pitch, plane_pitch};
-}
-
-/// What each thread has to itself.
-struct Workspace {
-  Workspace(const ConvPlan& plan, Carver& carver) {
-    const Box halo = plan.sweep.source_box(plan.block);
-    const int64_t source_floats = int64_t{halo.volume()} * plan.source_pitch;
-    const int64_t target_floats = int64_t{plan.block.volume()} * plan.target_pitch;
-    points = carver.take<int32_t>(plan.block.volume());
-    if (plan.method == ConvMethod::kWinograd) {
-      // The halo tile is spent once it is transformed.
-      target = carver.take(std::max(source_floats, target_floats));
-      source = Tile::dense(target, plan.source_pitch, halo);
-      source_planes = take_planes(carver, plan, plan.source_pitch);
-      target_planes = take_planes(carver, plan, plan.target_pitch);
-      if (plan.sweep.makes_weight_gradient) {
-        gradient_planes =
-            carver.take(weight_layout(plan).panel_floats() * plan.slice_width / plan.panel_width);
-      }
-      return;
-    }
-    source = Tile::dense(carver.take(source_floats), plan.source_pitch, halo);
-    target = carver.take(target_floats);
-    if (plan.method == ConvMethod::kPaired) {
-      channel_pairs = carver.take(source_floats / 2);
-      pixel_pairs = carver.take(source_floats);
-      partner_pairs = carver.take(target_floats);
-    }
-  }
-
-  Tile source;
-  /// Holds the partner, and then the target.
-  float* target = nullptr;
-  /// For each point of the block, the offset of its halo, or of its row in a plane.
-  int32_t* points = nullptr;
-
-  float* channel_pairs = nullptr;
-  float* pixel_pairs = nullptr;
-  float* partner_pairs = nullptr;
-
-  winograd::Planes source_planes;
-  winograd::Planes target_planes;
-  float* gradient_planes = nullptr;
-};
-
-/// All the scratch space of a sweep.
-struct Scratch {
-  Scratch(const ConvPlan& plan, Cpu on, void* scratch) {
-    const Sweep& sweep = plan.sweep;
-    Carver carver(scratch);
-    taps = carver.take<int32_t>(sweep.taps.size * sweep.source.c);
-    paired_taps = carver.take<int32_t>(sweep.taps.size * sweep.source.c);
-    sums = {carver.take(2 * plan.parts * sweep.target.c), plan.parts, sweep.target.c};
-    if (sweep.makes_target)
-      weights = carver.take(weight_layout(plan).panel_floats() * plan.panels());
-    if (sweep.makes_weight_gradient) {
-      gradients = carver.take(gradient_layout(plan).panel_floats() * plan.panels() * plan.parts);
-    }
-    Carver counter(nullptr);
-    [[maybe_unused]] const Workspace measured(plan, counter);
-    workspace_bytes = counter.used();
-    workspaces = carver.take<std::byte>(static_cast<int64_t>(workspace_bytes) * on.threads);
-    bytes = carver.used();
-  }
-
-  Workspace workspace(const ConvPlan& plan, int thread) const {
-    Carver carver(workspaces + thread * workspace_bytes);
-    return {plan, carver};
-  }
-
-  /// For each tap and then each source channel, or pair of them: its offset within a halo.
-  int32_t* taps = nullptr;
-  int32_t* paired_taps = nullptr;
-  PartialSums sums;
-  float* weights = nullptr;
-  float* gradients = nullptr;
-  std::byte* workspaces = nullptr;
-  size_t workspace_bytes = 0;
-  size_t bytes = 0;
-};
-
-void list_taps(const ConvPlan& plan, const Scratch& scratch) {
-  const Sweep& sweep = plan.sweep;
-  const Tile halo = Tile::dense(nullptr, plan.source_pitch, sweep.source_box(plan.block));
-  const int pairs = ceil_div(sweep.source.c, 2);
-  for (int index = 0; index < sweep.taps.size; ++index) {
-    const Extent shift = sweep.taps.items[index].shift;
-    const int offset = halo.offset(0, shift.h, shift.w);
-    int32_t* channels = scratch.taps + index * sweep.source.c;
-    std::iota(channels, channels + sweep.source.c, offset);
-    int32_t* channel_pairs = scratch.paired_taps + index * pairs;
-    std::iota(channel_pairs, channel_pairs + pairs, offset / 2);
-  }
-}
-
-/// The tensors of a sweep. Exactly one of the operations is given.
-struct Operands {
-  const ConvForward* forward = nullptr;
-  const ConvBackward* backward = nullptr;
-
-  void load(bool is_input, const Window& window, const Tile& tile) const {
-    if (!is_input) return load_gradient(backward->output_gradient, window, tile);
-    load_values(forward != nullptr ? forward->input : backward->input, window, tile);
-  }
-
-  void store(const Window& window, const Tile& tile, SumRows sums) const {
-    if (forward != nullptr) return store_output(*forward, window, tile, sums);
-    store_gradient(*backward, window, tile, sums);
-  }
-};
+using winograd::kWeightSide;
 
 /// One part, for one slice.
 class Task {
  public:
-  Task(const ConvPlan& plan, const Operands& operands, const Scratch& scratch, int task, int thread)
+  Task(const ConvPlan& plan, const SweepOperands& operands, const SweepScratch& scratch, int task,
+       int thread)
       : plan_(plan),
         sweep_(plan.sweep),
         operands_(operands),
         scratch_(scratch),
-        own_(scratch.workspace(plan, thread)),
+        own_(scratch.workspace(thread)),
         part_(task % plan.parts),
         channels_(ChannelRange{0, plan.slice_width}
                       .shifted(task / plan.parts * plan.slice_width)
@@ -182,7 +46,8 @@ class Task {
     const bool is_winograd = plan_.method == ConvMethod::kWinograd;
     for (int index = begin; index < end; ++index) {
       const Block block = block_at(index, index > begin);
-      operands_.load(sweep_.direction == Direction::kForward, source_window(block), own_.source);
+      operands_.load_source(source_window(block), own_.source);
+      if (index + 1 < blocks) look_ahead(block, block_at(index + 1, true));
       is_winograd ? run_winograd(block) : run_direct(block);
     }
     if (is_winograd && sweep_.makes_weight_gradient) restore_weight_gradient();
@@ -225,17 +90,28 @@ class Task {
             .channels = channels_};
   }
 
-  Tile target_tile(const Block& block) const {
-    return Tile::dense(own_.target, plan_.target_pitch, block.size);
+  /// Of all phases.
+  Window target_window(const Block& block) const {
+    Window window = target_window(block, Phase{.first = {0, 0}});
+    window.size = sweep_.target_box(block.size);
+    window.step = {1, 1};
+    return window;
   }
 
-  void load_partner(const Block& block, const Phase& phase) const {
-    operands_.load(sweep_.direction == Direction::kBackward, target_window(block, phase),
-                   target_tile(block));
+  Tile target_tile(const Window& window) const {
+    return Tile::dense(own_.target, plan_.target_pitch, window.size);
   }
 
-  void store_target(const Block& block, const Phase& phase) const {
-    operands_.store(target_window(block, phase), target_tile(block), sums_);
+  /// Has the products of one block fetch the tensors of the next.
+  void look_ahead(const Block& block, const Block& next) {
+    const void** end = operands_.list_lines(source_window(next), target_window(next), own_.lines);
+    const float products_per_point =
+        plan_.method == ConvMethod::kWinograd
+            ? static_cast<float>(positions_of(sweep_.winograd_form())) / (kPatch * kPatch)
+            : static_cast<float>(sweep_.taps.size);
+    const float multiply_adds = products_per_point * block.size.volume() * sweep_.products() *
+                                weight_layout(plan_).depth * channels_.size();
+    lookahead_ = {own_.lines, end, (end - own_.lines) / multiply_adds};
   }
 
   /// A tile or plane with the target's channels, as a matrix with a row for each pixel or patch.
@@ -250,11 +126,11 @@ class Task {
                                          plane);
   }
 
-  void multiply(Gemm gemm) const {
+  void multiply(Gemm gemm) {
     gemm.columns = channels_.size();
     gemm.panel_width = plan_.panel_width;
     gemm.paired = plan_.method == ConvMethod::kPaired;
-    cpu::multiply(gemm);
+    cpu::multiply(gemm, lookahead_);
   }
 
   /// Lists where the halos of a box of points start, in a source tile with pixels of `pitch`.
@@ -272,16 +148,17 @@ class Task {
     return own_.points;
   }
 
-  void run_direct(const Block& block) const {
+  void run_direct(const Block& block) {
     if (plan_.method == ConvMethod::kPaired) pair_source(block);
     for (const Phase& phase : sweep_.phases) {
+      const Window window = target_window(block, phase);
       if (sweep_.makes_weight_gradient && phase.taps > 0) {
-        load_partner(block, phase);
+        operands_.load_partner(window, target_tile(window));
         multiply_by_partner(block, phase);
       }
       if (sweep_.makes_target) {
         multiply_by_weights(block, phase);
-        store_target(block, phase);
+        operands_.store_target(window, target_tile(window), sums_);
       }
     }
   }
@@ -308,7 +185,7 @@ class Task {
 
   static Box left_half(Box box) { return {box.n, box.h, ceil_div(box.w, 2)}; }
 
-  void multiply_by_weights(const Block& block, const Phase& phase) const {
+  void multiply_by_weights(const Block& block, const Phase& phase) {
     const bool paired = plan_.method == ConvMethod::kPaired;
     const int depth = weight_layout(plan_).depth;
     multiply({.left = {paired ? own_.channel_pairs : own_.source.data,
@@ -320,7 +197,7 @@ class Task {
               .depth = phase.taps * depth});
   }
 
-  void multiply_by_partner(const Block& block, const Phase& phase) const {
+  void multiply_by_partner(const Block& block, const Phase& phase) {
     const bool paired = plan_.method == ConvMethod::kPaired;
     const Box points = paired ? left_half(block.size) : block.size;
     if (paired) {
@@ -341,42 +218,55 @@ class Task {
               .accumulates = block.accumulates});
   }
 
-  void run_winograd(const Block& block) const {
-    const Phase& phase = sweep_.phases.items[0];
+  void run_winograd(const Block& block) {
+    const winograd::Form form = sweep_.winograd_form();
     const Box count{block.size.n, block.size.h / kPatch, block.size.w / kPatch};
-    const winograd::Patches target{target_tile(block), count, channels_.size()};
-    winograd::transform_inputs({own_.source, count, sweep_.source.c}, own_.source_planes);
+    const Window window = target_window(block);
+    const winograd::Patches target{form, target_tile(window), count, channels_.size()};
+    winograd::transform_sources({form, own_.source, count, sweep_.source.c}, own_.source_planes);
     if (sweep_.makes_weight_gradient) {
-      load_partner(block, phase);
-      winograd::transform_outputs(target, own_.target_planes);
+      operands_.load_partner(window, target.tile);
+      winograd::transform_targets(target, own_.target_planes);
     }
 
     const int patches = count.volume();
     for (int patch = 0; patch < patches; ++patch) own_.points[patch] = patch * plan_.source_pitch;
-    for (int position = 0; position < kPositions; ++position) {
-      // The offsets of the first tap are those of the channels themselves.
-      const GatheredMatrix source{own_.source_planes.plane(position), own_.points, scratch_.taps};
-      const PanelMatrix plane = by_rows(own_.target_planes.plane(position));
-      if (sweep_.makes_weight_gradient) {
-        multiply({.left = source.transposed(),
-                  .right = plane,
-                  .result = weight_layout(plan_).matrix(own_.gradient_planes, 0, position),
-                  .rows = sweep_.source.c,
-                  .depth = patches,
-                  .accumulates = block.accumulates});
-      }
-      if (sweep_.makes_target) {
-        multiply({.left = source,
-                  .right = weights(position),
-                  .result = plane,
-                  .rows = patches,
-                  .depth = sweep_.source.c});
+    for (int weight = 0; weight < winograd::kWeightPlanes; ++weight) {
+      const Interval rows = positions_of_weight(form, weight / kWeightSide);
+      const Interval columns = positions_of_weight(form, weight % kWeightSide);
+      bool accumulates = block.accumulates;
+      for (int y = rows.begin; y < rows.end; ++y) {
+        for (int x = columns.begin; x < columns.end; ++x) {
+          multiply_position(y * side_of(form) + x, weight, patches,
+                            std::exchange(accumulates, true));
+        }
       }
     }
 
     if (sweep_.makes_target) {
-      winograd::restore_outputs(own_.target_planes, target);
-      store_target(block, phase);
+      winograd::restore_targets(own_.target_planes, target);
+      operands_.store_target(window, target.tile, sums_);
+    }
+  }
+
+  /// The target's plane takes the place of the partner's.
+  void multiply_position(int position, int weight, int patches, bool accumulates) {
+    const GatheredMatrix source{own_.source_planes.plane(position), own_.points, scratch_.taps};
+    const PanelMatrix plane = by_rows(own_.target_planes.plane(position));
+    if (sweep_.makes_weight_gradient) {
+      multiply({.left = source.transposed(),
+                .right = plane,
+                .result = weight_layout(plan_).matrix(own_.gradient_planes, 0, weight),
+                .rows = sweep_.source.c,
+                .depth = patches,
+                .accumulates = accumulates});
+    }
+    if (sweep_.makes_target) {
+      multiply({.left = source,
+                .right = weights(weight),
+                .result = plane,
+                .rows = patches,
+                .depth = sweep_.source.c});
     }
   }
 
@@ -386,6 +276,7 @@ class Task {
     const PanelMatrix positions = layout.matrix(own_.gradient_planes, 0, 0);
     for (int panel = 0; panel * plan_.panel_width < channels_.size(); ++panel) {
       winograd::restore_weights(
+          sweep_.winograd_form(),
           {.data = positions.at(panel, 0), .plane_pitch = layout.plane_floats()},
           layout.plane_floats(),
           {.data = weight_gradient(0).at(panel, 0), .plane_pitch = layout.plane_floats()});
@@ -394,18 +285,19 @@ class Task {
 
   const ConvPlan& plan_;
   const Sweep& sweep_;
-  const Operands& operands_;
-  const Scratch& scratch_;
+  const SweepOperands& operands_;
+  const SweepScratch& scratch_;
   Workspace own_;
   int part_;
   ChannelRange channels_;
   int first_panel_;
   SumRows sums_;
+  Lookahead lookahead_;
 };
 
-void sweep(const ConvPlan& plan, const Operands& operands, const View& weight,
-           const Scratch& scratch, Cpu on) {
-  list_taps(plan, scratch);
+void sweep(const ConvPlan& plan, const SweepOperands& operands, const View& weight,
+           const SweepScratch& scratch, Cpu on) {
+  scratch.list_taps();
   if (plan.sweep.makes_target) pack_weights(plan, weight, scratch.weights, on);
   parallel_for(on, plan.slices() * plan.parts, [&](int64_t task, int thread) {
     Task(plan, operands, scratch, static_cast<int>(task), thread).run();
@@ -414,19 +306,21 @@ void sweep(const ConvPlan& plan, const Operands& operands, const View& weight,
 
 }  // namespace
 
-size_t scratch_bytes(const ConvPlan& plan, Cpu on) { return Scratch(plan, on, nullptr).bytes; }
+size_t scratch_bytes(const ConvPlan& plan, Cpu on) {
+  return SweepScratch(plan, on, nullptr).bytes();
+}
 
 void run(const ConvForward& op, const ConvPlan& plan, Cpu on) {
-  const Scratch scratch(plan, on, op.scratch);
-  sweep(plan, {.forward = &op}, op.weight, scratch, on);
+  const SweepScratch scratch(plan, on, op.scratch);
+  sweep(plan, SweepOperands(op), op.weight, scratch, on);
   if (op.batch_norm) {
     run(ConcludeStatistics{scratch.sums, op.output.shape.pixels(), op.batch_norm}, on);
   }
 }
 
 void run(const ConvBackward& op, const ConvPlan& plan, Cpu on) {
-  const Scratch scratch(plan, on, op.scratch);
-  sweep(plan, {.backward = &op}, op.weight, scratch, on);
+  const SweepScratch scratch(plan, on, op.scratch);
+  sweep(plan, SweepOperands(op, plan.sweep.direction), op.weight, scratch, on);
   if (op.weight_gradient != nullptr) {
     add_weight_gradients(plan, scratch.gradients, op.weight_gradient, on);
   }

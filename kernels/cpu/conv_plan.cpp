@@ -11,6 +11,10 @@ namespace {
 
 using winograd::kPatch;
 
+/// Pixels so short that pairing or transforming them, a vector at a time, would cost more than it
+/// saves.
+constexpr int kPictureChannels = 4;
+
 /// One axis of a kernel.
 struct Axis {
   int kernel;
@@ -77,25 +81,27 @@ Sweep make_sweep(const ConvGeometry& geometry, Shape input, int outputs, Directi
 Box patches_of(Box grid) { return {grid.n, ceil_div(grid.h, kPatch), ceil_div(grid.w, kPatch)}; }
 
 /// Compares rough counts of cycles, on a core that does two vector multiply-adds in each.
-ConvMethod cheapest_method(const Sweep& sweep, DType dtype, const VectorUnit& unit) {
+ConvMethod cheapest_method(const ConvGeometry& geometry, const Sweep& sweep, DType dtype,
+                           const VectorUnit& unit) {
+  if (sweep.source.c <= kPictureChannels) return ConvMethod::kDirect;
   const bool pairs = dtype == DType::kBFloat16 && unit.multiplies_pairs;
   const ConvMethod direct = pairs ? ConvMethod::kPaired : ConvMethod::kDirect;
-  const bool is_plain_3x3 = sweep.halo == Extent{3, 3} && sweep.taps.size == winograd::kTaps &&
-                            sweep.source_step == Extent() && sweep.target_step == Extent();
-  if (!is_plain_3x3) return direct;
+  const bool is_level_3x3 = geometry.kernel == Extent{3, 3} && geometry.stride == Extent();
+  if (!is_level_3x3 && geometry != ConvGeometry::square(3, 2)) return direct;
 
   // To transform a vector of one patch, and to transform and fetch a vector of one 3x3 kernel.
-  constexpr double kPatchCycles = 130;
+  constexpr double kPositionCycles = 3.5;
+  const int positions = positions_of(sweep.winograd_form());
   constexpr double kKernelCycles = 200;
-  const double products = int{sweep.makes_target} + int{sweep.makes_weight_gradient};
+
   const double source_vectors = ceil_div(sweep.source.c, unit.lanes);
-  const double target_vectors = products * ceil_div(sweep.target.c, unit.lanes);
+  const double target_vectors = sweep.products() * ceil_div(sweep.target.c, unit.lanes);
   const double tap_cycles = 0.5 * sweep.source.c * target_vectors;
   const double direct_cycles =
-      static_cast<double>(sweep.target.pixels()) * winograd::kTaps * tap_cycles / (pairs ? 2 : 1);
+      static_cast<double>(sweep.grid.volume()) * winograd::kTaps * tap_cycles / (pairs ? 2 : 1);
   const double winograd_cycles =
       patches_of(sweep.grid).volume() *
-          (winograd::kPositions * tap_cycles + kPatchCycles * (source_vectors + target_vectors)) +
+          (tap_cycles + kPositionCycles * (source_vectors + target_vectors)) * positions +
       kKernelCycles * sweep.source.c * target_vectors;
   return winograd_cycles < direct_cycles ? ConvMethod::kWinograd : direct;
 }
@@ -113,10 +119,12 @@ Box cut(Box grid, int volume, int widest) {
 Box choose_block(const ConvPlan& plan) {
   const Sweep& sweep = plan.sweep;
   if (plan.method == ConvMethod::kWinograd) {
-    const Box patches = cut(patches_of(sweep.grid), 50, 10);
+    // A strided patch has over twice the positions.
+    const int widest = sweep.winograd_form() == winograd::Form::kLevel ? 10 : 5;
+    const Box patches = cut(patches_of(sweep.grid), 5 * widest, widest);
     return {patches.n, patches.h * kPatch, patches.w * kPatch};
   }
-  const int kTileFloats = 32 * 1024;
+  constexpr int kTileFloats = 32 * 1024;
   const int floats_per_point =
       plan.source_pitch * sweep.source_step.h * sweep.source_step.w + plan.target_pitch;
   const int points = std::clamp(kTileFloats / floats_per_point, 120, 480);
@@ -140,10 +148,10 @@ int choose_parts(const ConvPlan& plan) {
 /// Each slice loads the source again, so there are only as many as cache or idle threads call for.
 void choose_slices(ConvPlan& plan, const VectorUnit& unit, int threads) {
   // The weights of a slice, and their gradient, should stay in a core's share of L3.
-  const int64_t kMostFloats = 640 * 1024;
+  constexpr int64_t kMostFloats = 640 * 1024;
   constexpr int kNarrowest = 64;
   const Sweep& sweep = plan.sweep;
-  const int taps = plan.method == ConvMethod::kWinograd ? winograd::kPositions : sweep.taps.size;
+  const int taps = plan.method == ConvMethod::kWinograd ? winograd::kWeightPlanes : sweep.taps.size;
   const auto widest = std::max<int64_t>(kNarrowest, kMostFloats / (taps * sweep.source.c));
   const int vectors = ceil_div(sweep.target.c, unit.lanes);
   int slices = static_cast<int>(ceil_div<int64_t>(sweep.target.c, widest));
@@ -167,13 +175,25 @@ int tile_pitch(int channels, int lanes) {
   return pitch % (4 * kLine) == 0 ? pitch + kLine : pitch;
 }
 
-ConvPlan make_plan(const Sweep& sweep, DType dtype, Cpu on, std::optional<ConvMethod> method) {
+ConvPlan make_plan(const ConvGeometry& geometry, const Sweep& sweep, DType dtype, Cpu on,
+                   std::optional<ConvMethod> method) {
   const VectorUnit unit = vector_unit();
   ConvPlan plan{.sweep = sweep,
-                .method = method.value_or(cheapest_method(sweep, dtype, unit)),
+                .method = method.value_or(cheapest_method(geometry, sweep, dtype, unit)),
                 .lanes = unit.lanes,
                 .source_pitch = tile_pitch(sweep.source.c, unit.lanes),
                 .target_pitch = tile_pitch(sweep.target.c, unit.lanes)};
+  // A direct product reads the source an element at a time.
+  if (plan.method == ConvMethod::kDirect && sweep.source.c <= kPictureChannels) {
+    plan.source_pitch = kPictureChannels;
+  }
+  if (plan.method == ConvMethod::kWinograd) {
+    // A transposed convolution has its kernel turned by half a turn.
+    for (int tap = 0; tap < winograd::kTaps; ++tap) {
+      plan.sweep.taps.items[tap] = {
+          sweep.direction == Direction::kForward ? tap : winograd::kTaps - 1 - tap, {0, 0}};
+    }
+  }
   plan.block = choose_block(plan);
   plan.parts = choose_parts(plan);
   choose_slices(plan, unit, on.threads);
@@ -186,7 +206,7 @@ ConvPlan make_plan(const Sweep& sweep, DType dtype, Cpu on, std::optional<ConvMe
 ConvPlan plan_convolution(const ConvForward& op, Cpu on, std::optional<ConvMethod> method) {
   Sweep sweep = make_sweep(op.geometry, op.input.raw.shape, op.weight.shape.n, Direction::kForward);
   sweep.makes_target = true;
-  return make_plan(sweep, op.weight.dtype, on, method);
+  return make_plan(op.geometry, sweep, op.weight.dtype, on, method);
 }
 
 ConvPlan plan_convolution(const ConvBackward& op, Cpu on, std::optional<ConvMethod> method) {
@@ -201,7 +221,7 @@ ConvPlan plan_convolution(const ConvBackward& op, Cpu on, std::optional<ConvMeth
       make_sweep(op.geometry, input, outputs, turns ? Direction::kForward : Direction::kBackward);
   sweep.makes_target = static_cast<bool>(op.input_gradient);
   sweep.makes_weight_gradient = op.weight_gradient != nullptr;
-  return make_plan(sweep, op.input.raw.dtype, on, method);
+  return make_plan(op.geometry, sweep, op.input.raw.dtype, on, method);
 }
 
 }  // namespace rankfold::cpu

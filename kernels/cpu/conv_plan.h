@@ -15,6 +15,7 @@
 #include <optional>
 
 #include "kernels/cpu/conv_tiles.h"
+#include "kernels/cpu/winograd.h"
 
 namespace rankfold::cpu {
 
@@ -24,7 +25,7 @@ enum class ConvMethod {
   kDirect,
   /// Direct, on pairs of bf16. Only for bf16 tensors.
   kPaired,
-  /// Only for 3x3 kernels of stride 1.
+  /// Only for 3x3 kernels, with stride 1, or with stride 2 and padding 1.
   kWinograd,
 };
 
@@ -57,7 +58,7 @@ struct Sweep {
   Extent halo_origin;
   Extent halo;
   InlineList<Phase, 4> phases;
-  /// By phase, and then by shift.
+  /// By phase, and then by shift. Winograd's method takes all phases at once, and only the order.
   InlineList<Tap, 49> taps;
 
   /// The source pixels that a box of the grid reads.
@@ -65,6 +66,15 @@ struct Sweep {
     return {points.n, (points.h - 1) * source_step.h + halo.h,
             (points.w - 1) * source_step.w + halo.w};
   }
+  /// The target pixels, of all phases, that a box of the grid stands for.
+  Box target_box(Box points) const {
+    return {points.n, points.h * target_step.h, points.w * target_step.w};
+  }
+  winograd::Form winograd_form() const {
+    if (source_step.h > 1) return winograd::Form::kShrinking;
+    return target_step.h > 1 ? winograd::Form::kGrowing : winograd::Form::kLevel;
+  }
+  int products() const { return int{makes_target} + int{makes_weight_gradient}; }
 };
 
 /// A task is one *part* (consecutive blocks of the grid) for one *slice* of the target's channels.

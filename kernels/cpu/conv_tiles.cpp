@@ -146,6 +146,20 @@ struct LoadValues {
   }
 };
 
+/// For plain pixels that lie as they will in the tile: whole vectors, however few the channels.
+template <class T>
+struct CopyValues {
+  const View& view;
+
+  void operator()(const Span span) const {
+    const T* from = view.pixel<T>(span.pixel);
+    const int count = (span.pixels - 1) * span.pitch + view.shape.c;
+    for (int at = 0; at < count; at += kLanes) {
+      store(load(from + at, count - at), span.cell + at, count - at);
+    }
+  }
+};
+
 template <class T>
 struct LoadRawGradient {
   const GradientSource& source;
@@ -237,6 +251,11 @@ void walk(DType dtype, const Window& window, const Tile& tile, Outside outside, 
 
 HWY_FLATTEN HWY_NOINLINE void load_values(const ActivationView& input, const Window& window,
                                           const Tile& tile) {
+  const View& raw = input.raw;
+  if (input.pending.empty() && raw.stride == tile.pitch && tile.pitch < kLanes &&
+      window.step.w == 1) {
+    return walk<CopyValues>(raw.dtype, window, tile, Outside::kCleared, {}, raw);
+  }
   walk<LoadValues>(input.raw.dtype, window, tile, Outside::kCleared, input.pending, input);
 }
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kernels/conv.h"
+#include "kernels/math/window.h"
 
 namespace rankfold::cpu {
 
@@ -17,10 +17,7 @@ struct Box {
   int volume() const { return n * h * w; }
 };
 
-struct Interval {
-  int begin = 0;
-  int end = 0;
-};
+using math::Interval;
 
 /// Some channels of the pixels `origin + step * (y, x)` of a tensor. They may lie outside a
 /// picture.
@@ -46,8 +43,8 @@ struct Window {
   }
 };
 
-/// Pixels lie `pitch` floats apart: room for the channels of a window as whole vectors. What lies
-/// after the channels is undefined.
+/// Pixels lie `pitch` floats apart: room for the channels of a window, usually as whole vectors.
+/// What lies after the channels is undefined.
 struct Tile {
   float* data = nullptr;
   int pitch = 0;

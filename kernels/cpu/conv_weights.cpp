@@ -99,7 +99,7 @@ void pack_winograd(const ConvPlan& plan, const View& weight, const Piece& piece,
   }
   const PackedLayout layout = weight_layout(plan);
   winograd::transform_weights(
-      taps, piece.floats(),
+      plan.sweep.winograd_form(), taps, piece.floats(),
       {.data = piece.within(layout, packed, 0), .plane_pitch = layout.plane_floats()});
 }
 
@@ -112,7 +112,7 @@ PackedLayout gradient_layout(const ConvPlan& plan) {
 PackedLayout weight_layout(const ConvPlan& plan) {
   PackedLayout layout = gradient_layout(plan);
   if (plan.method == ConvMethod::kPaired) layout.depth = ceil_div(layout.depth, 2);
-  if (plan.method == ConvMethod::kWinograd) layout.planes = winograd::kPositions;
+  if (plan.method == ConvMethod::kWinograd) layout.planes = winograd::kWeightPlanes;
   return layout;
 }
 

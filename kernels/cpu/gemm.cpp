@@ -42,15 +42,21 @@ struct Strip {
   int groups = 0;
   int depth = 0;
   bool accumulates = false;
+  int lines_per_group = 0;
 };
 
 template <bool kPaired, int kVectors, int kRows>
-HWY_FLATTEN void multiply_strip(const Strip& strip) {
+HWY_FLATTEN void multiply_strip(const Strip& strip, Lookahead& lookahead) {
   const int32_t* const columns_end = strip.left.columns + strip.depth;
   const int64_t right_pitch = strip.right.row_pitch;
   const int64_t result_pitch = strip.result.row_pitch;
   float* result = strip.result.data;
   for (int group = 0; group < strip.groups; ++group) {
+    const auto* const last_line = std::min(lookahead.end, lookahead.next + strip.lines_per_group);
+    for (const auto* line = lookahead.next; line != last_line; ++line)
+      __builtin_prefetch(*line, 0, 3);
+    lookahead.next = last_line;
+
     const float* left[kRows];
     Floats sums[kRows][kVectors];
     RANKFOLD_UNROLLED for (int row = 0; row < kRows; ++row) {
@@ -85,7 +91,7 @@ HWY_FLATTEN void multiply_strip(const Strip& strip) {
   }
 }
 
-using StripKernel = void (*)(const Strip&);
+using StripKernel = void (*)(const Strip&, Lookahead&);
 
 /// Indexed by (vectors - 1) * kMostRows + rows - 1.
 template <bool kPaired, int... kIndex>
@@ -100,26 +106,28 @@ constexpr auto kKernels =
     list_kernels<kPaired>(std::make_integer_sequence<int, kPanelVectors * kMostRows>());
 
 /// Splits the rows evenly: a last group of one or two would wait on the latency of its sums.
-void multiply_panel(Strip strip, int rows, int vectors, bool paired) {
+void multiply_panel(Strip strip, int rows, int vectors, bool paired, Lookahead& lookahead) {
   const StripKernel* kernels =
       &(paired ? kKernels<true> : kKernels<false>)[(vectors - 1) * kMostRows];
   const int groups = ceil_div(rows, most_rows(vectors));
   const int tall = ceil_div(rows, groups);
   const int short_groups = groups * tall - rows;
+  strip.lines_per_group = 1 + static_cast<int>(lookahead.lines_per_multiply_add *
+                                               (tall * vectors * kLanes * strip.depth));
   strip.groups = groups - short_groups;
-  kernels[tall - 1](strip);
+  kernels[tall - 1](strip, lookahead);
   if (short_groups == 0) return;
   strip.left.rows += strip.groups * tall;
   strip.result = strip.result.from(0, strip.groups * tall);
   strip.groups = short_groups;
-  kernels[tall - 2](strip);
+  kernels[tall - 2](strip, lookahead);
 }
 
 }  // namespace
 
-VectorUnit vector_unit() { return {kLanes, kPanelVectors, has_dot_instruction()}; }
+VectorUnit vector_unit() { return {kLanes, kPanelVectors, has_bfloat16_instructions()}; }
 
-void multiply(const Gemm& gemm) {
+void multiply(const Gemm& gemm, Lookahead& lookahead) {
   const int depth_step = even_share(gemm.depth, kMostDepth);
   const int row_step = round_up(even_share(gemm.rows, kMostLeftElements / depth_step), 24);
   for (int row = 0; row < gemm.rows; row += row_step) {
@@ -132,7 +140,8 @@ void multiply(const Gemm& gemm) {
                         .result = gemm.result.from(panel, row),
                         .depth = std::min(depth_step, gemm.depth - depth),
                         .accumulates = gemm.accumulates || depth > 0},
-                       std::min(row_step, gemm.rows - row), ceil_div(width, kLanes), gemm.paired);
+                       std::min(row_step, gemm.rows - row), ceil_div(width, kLanes), gemm.paired,
+                       lookahead);
       }
     }
   }
@@ -184,7 +193,9 @@ HWY_EXPORT(add_runs);
 
 VectorUnit vector_unit() { return HWY_DYNAMIC_DISPATCH(vector_unit)(); }
 
-void multiply(const Gemm& gemm) { HWY_DYNAMIC_DISPATCH(multiply)(gemm); }
+void multiply(const Gemm& gemm, Lookahead& lookahead) {
+  HWY_DYNAMIC_DISPATCH(multiply)(gemm, lookahead);
+}
 
 void pair_neighbours(const Runs& runs, float* pairs) {
   HWY_DYNAMIC_DISPATCH(pair_neighbours)(runs, pairs);

@@ -48,6 +48,15 @@ struct PanelMatrix {
   PanelMatrix from(int panel, int row) const { return {at(panel, row), row_pitch, panel_pitch}; }
 };
 
+/// Cache lines that will be needed soon. Products prefetch a few between their micro-kernels, so
+/// that memory works while they compute.
+struct Lookahead {
+  const void* const* next = nullptr;
+  const void* const* end = nullptr;
+  /// Spreads the lines evenly over the products that are to come.
+  float lines_per_multiply_add = 0;
+};
+
 /// result[rows, columns] (+)= left[rows, depth] * right[depth, columns], with `columns` rounded up
 /// to whole vectors. The order of each sum depends on `depth` alone.
 struct Gemm {
@@ -63,7 +72,12 @@ struct Gemm {
   bool paired = false;
 };
 
-void multiply(const Gemm& gemm);
+void multiply(const Gemm& gemm, Lookahead& lookahead);
+
+inline void multiply(const Gemm& gemm) {
+  Lookahead none;
+  multiply(gemm, none);
+}
 
 /// Equal runs of floats, at equal distances.
 struct Runs {

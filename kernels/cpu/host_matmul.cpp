@@ -57,26 +57,25 @@ void add_tile(const HostMatrixView& left, int first_row, const Panel& panel, dou
   const DoubleTag tag;
   const int rows = std::min(kTileRows, left.rows - first_row);
   const double* from[kTileRows];
-  hn::Vec<DoubleTag> low[kTileRows];
-  hn::Vec<DoubleTag> high[kTileRows];
-#pragma GCC unroll kTileRows
+  hn::Vec<DoubleTag> low[kTileRows] = {};
+  hn::Vec<DoubleTag> high[kTileRows] = {};
+  RANKFOLD_UNROLLED
   for (int row = 0; row < kTileRows; ++row) {
     from[row] = &left(first_row + std::min(row, rows - 1), panel.first_row);
-    low[row] = high[row] = hn::Zero(tag);
   }
   for (int depth = 0; depth < panel.rows; ++depth) {
     const auto right_low = hn::Load(tag, panel.values[depth]);
     const auto right_high = hn::Load(tag, panel.values[depth] + kDoubleLanes);
-#pragma GCC unroll kTileRows
+    RANKFOLD_UNROLLED
     for (int row = 0; row < kTileRows; ++row) {
       const auto factor = hn::Set(tag, from[row][depth * left.column_stride]);
       low[row] = hn::MulAdd(factor, right_low, low[row]);
       high[row] = hn::MulAdd(factor, right_high, high[row]);
     }
   }
-#pragma GCC unroll kTileRows
+  RANKFOLD_UNROLLED
   for (int row = 0; row < kTileRows; ++row) {
-    if (row >= rows) break;
+    if (row >= rows) continue;
     double* to = result + (first_row + row) * result_stride + panel.first_column;
     add_lanes(low[row], to, panel.columns);
     add_lanes(high[row], to + kDoubleLanes, panel.columns - kDoubleLanes);

@@ -20,7 +20,7 @@ namespace {
 constexpr int kChains = 14;
 constexpr int kRounds = 1 << 22;
 
-bool uses_pairs(DType dtype) { return dtype == DType::kBFloat16 && has_dot_instruction(); }
+bool uses_pairs(DType dtype) { return dtype == DType::kBFloat16 && has_bfloat16_instructions(); }
 
 template <bool kPaired>
 HWY_FLATTEN float spin_chains(float seed) {

@@ -123,7 +123,24 @@ inline hn::Vec<WordTag> bfloat16_bits(Floats value) {
                         rounded);
 }
 
+/// Whether the processor has AVX512-BF16. Its instructions are written as assembly: intrinsics
+/// would need another build of all kernels.
+inline bool has_bfloat16_instructions() {
+#if HWY_TARGET == HWY_AVX3
+  return __builtin_cpu_supports("avx512bf16") != 0;
+#else
+  return false;
+#endif
+}
+
 inline hn::Vec<HalfTag> narrow(Floats value) {
+#if HWY_TARGET == HWY_AVX3
+  if (HWY_LIKELY(has_bfloat16_instructions())) {
+    hn::Vec<HalfTag> halves;
+    asm volatile("vcvtneps2bf16 %1, %0" : "=v"(halves.raw) : "v"(value.lanes.raw));
+    return halves;
+  }
+#endif
   return hn::DemoteTo(HalfTag(), hn::BitCast(IntTag(), bfloat16_bits(value)));
 }
 inline Floats widen(hn::Vec<HalfTag> halves) {
