@@ -11,11 +11,25 @@ namespace rankfold {
 namespace cuda {
 namespace {
 
-bool is_stem(const ConvGeometry& geometry, const ActivationView& input) {
-  const View& raw = input.raw;
-  return raw.dtype == DType::kBFloat16 && raw.stride == 4 && raw.shape.w % 2 == 0 &&
-         reinterpret_cast<uintptr_t>(raw.data) % 16 == 0 && geometry.stride.w == 2 &&
-         input.pending.empty();
+bool is_regular(const View& view) {
+  return !view || (view.is_aligned(16) && view.shape.c % kOctet == 0);
+}
+
+bool is_regular(ChannelRange range) { return range.begin % kOctet == 0 && range.end % kOctet == 0; }
+
+/// `rest_is_regular` speaks for the operands other than the input and the weights.
+template <class Op>
+Regularity regularity_of(const Op& op, bool rest_is_regular, bool allows_stem) {
+  const View& raw = op.input.raw;
+  if (!rest_is_regular || raw.dtype != DType::kBFloat16) return Regularity::kRagged;
+  if (allows_stem && raw.stride == 4 && raw.shape.w % 2 == 0 && op.geometry.stride.w == 2 &&
+      reinterpret_cast<uintptr_t>(raw.data) % 16 == 0 && op.input.pending.empty()) {
+    return Regularity::kStem;
+  }
+  const bool regular =
+      is_regular(raw) && reinterpret_cast<uintptr_t>(op.weight.data) % 16 == 0 &&
+      std::ranges::all_of(op.input.pending, [](ChannelRange range) { return is_regular(range); });
+  return regular ? Regularity::kRegular : Regularity::kRagged;
 }
 
 /// With the input as the kernels of `plan` read it.
@@ -68,7 +82,8 @@ PartialSums channel_sums_of(const ConvBackward& op, const ConvPlan& plan) {
 
 ConvTask task_of(const ConvForward& op) {
   return {.problem = {op.geometry, op.input.raw.shape, op.output.shape.c, op.output.dtype},
-          .is_stem = is_stem(op.geometry, op.input),
+          .regularity =
+              regularity_of(op, is_regular(op.output) && is_regular(op.epilogue.residual), true),
           .input_is_pending = !op.input.pending.empty(),
           .epilogue_reads = op.epilogue.residual ? 1 : 0};
 }
@@ -76,9 +91,13 @@ ConvTask task_of(const ConvForward& op) {
 ConvTask task_of(const ConvBackward& op, ConvPass pass) {
   const View& gradient = op.output_gradient.gradient;
   const GradientSink& sink = op.input_gradient;
+  const bool rest_is_regular =
+      is_regular(gradient) && is_regular(op.output_gradient.raw) && is_regular(sink.gradient) &&
+      std::ranges::all_of(sink.finishes,
+                          [](const Finish& finish) { return is_regular(finish.channels); });
   return {.problem = {op.geometry, op.input.raw.shape, gradient.shape.c, gradient.dtype},
           .pass = pass,
-          .is_stem = pass == ConvPass::kWeightGradient && is_stem(op.geometry, op.input),
+          .regularity = regularity_of(op, rest_is_regular, pass == ConvPass::kWeightGradient),
           .input_is_pending = !op.input.pending.empty(),
           .gradient_has_raw = static_cast<bool>(op.output_gradient.raw),
           .epilogue_reads = (sink.accumulates ? 1 : 0) + (sink.finishes.empty() ? 0 : 1)};
@@ -117,13 +136,17 @@ void run(const ConvBackward& op, const ConvPlan& plan, Cuda on) {
 
 bool fuses_gradients(const ConvProblem& problem, Cuda on) {
   using cuda::ConvPass;
+  const bool regular = problem.dtype == DType::kBFloat16 && problem.input.c % cuda::kOctet == 0 &&
+                       problem.outputs % cuda::kOctet == 0;
   const auto cycles = [&](ConvPass pass) {
     // The usual layer, with a batch norm on either side.
-    const cuda::ConvTask task{.problem = problem,
-                              .pass = pass,
-                              .input_is_pending = true,
-                              .gradient_has_raw = true,
-                              .epilogue_reads = 1};
+    const cuda::ConvTask task{
+        .problem = problem,
+        .pass = pass,
+        .regularity = regular ? cuda::Regularity::kRegular : cuda::Regularity::kRagged,
+        .input_is_pending = true,
+        .gradient_has_raw = true,
+        .epilogue_reads = 1};
     const std::optional<cuda::ConvTiling> tiling = best_tiling(task, on);
     return tiling ? estimated_cycles(task, *tiling, on) : std::numeric_limits<double>::infinity();
   };

@@ -8,21 +8,20 @@
 namespace rankfold::cuda {
 namespace {
 
-template <class T, int kRows, int kColumns, int kOutputs, int kUnits, int kThreads>
+template <class F, int kRows, int kColumns, int kOutputs, int kUnits, int kThreads>
 __global__ void __launch_bounds__(kThreads, 1)
     conv_both_gradients(const __grid_constant__ ConvPlan plan,
                         const __grid_constant__ ConvBackward op, const ConvPartials partials) {
   constexpr WarpShape kShape{kRows, kColumns};
-  using Body = Correlator<T, kShape, true>;
-  const StagedInput<T> input{plan, op.input, static_cast<int>(blockIdx.x) * plan.outer.inputs};
-  const StagedGradient<T> gradient{plan, op.output_gradient, 0};
-  const Body body(plan, op.weight);
-  SinkWriter<T, kShape> writer(plan, op);
-  OuterMultiplier<T, WarpShape{kOutputs, kUnits}> outer(plan);
+  using Body = Correlator<F, kShape, true>;
+  const Block block{plan};
+  const StagedInput<F> input(block, op.input, static_cast<int>(blockIdx.x) * plan.outer.inputs);
+  const StagedGradient<F> gradient(block, op.output_gradient, 0);
+  const Body body(block, op.weight);
+  SinkWriter<F, kShape> writer(block, op);
+  OuterMultiplier<F, WarpShape{kOutputs, kUnits}> outer(block);
 
-  tabulate(plan.input.window);
-  tabulate(plan.gradient.window);
-  tabulate(plan.correlation.result);
+  wait_for_earlier_kernels();
   body.fetch_kept_weights();
   run_pipeline(
       plan.schedule,
@@ -30,12 +29,11 @@ __global__ void __launch_bounds__(kThreads, 1)
         input.set_up();
         gradient.set_up();
         writer.set_up();
-        outer.set_up();
       },
       [&](const Step& step) {
         input.fetch(step);
         gradient.fetch(step);
-        writer.prefetch(step, true);
+        writer.prefetch_earlier(step);
       },
       [&](const Step& step) {
         input.prepare(step);
@@ -44,9 +42,8 @@ __global__ void __launch_bounds__(kThreads, 1)
       [&](const Step& step) {
         if (warp_index() < plan.correlation.warps.count()) {
           typename Body::Sums sums = {};
-          body.compute(step, sums, [&](const auto& results, const Phase& phase) {
-            writer.write(results, step, phase);
-          });
+          body.compute(step, sums,
+                       [&](const auto& results, int phase) { writer.write(results, step, phase); });
         }
         outer.compute(step);
       });
@@ -60,7 +57,7 @@ void launch_both_gradients(const ConvPlan& plan, const ConvBackward& op,
                            const ConvPartials& partials, Cuda on) {
   const auto instance = []<int kKernel>(KernelIndex<kKernel>) {
     constexpr ConvKernel kOwn = kConvKernels[kKernel];
-    return conv_both_gradients<ElementOf<kKernel>, kOwn.correlation.rows, kOwn.correlation.columns,
+    return conv_both_gradients<FormatOf<kKernel>, kOwn.correlation.rows, kOwn.correlation.columns,
                                kOwn.outer.rows, kOwn.outer.columns, kMostThreads<kKernel>>;
   };
   dispatch<ConvPass::kBothGradients>(instance, plan, op, partials, on);

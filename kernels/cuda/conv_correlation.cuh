@@ -61,35 +61,39 @@ __device__ __forceinline__ void transpose_quads(uint32_t (&words)[4]) {
   }
 }
 
-template <class T, WarpShape kShape, bool kTransposes>
+template <class F, WarpShape kShape, bool kTransposes>
 class Correlator {
  public:
+  using T = typename F::Element;
   using Sums = Fragment[kShape.rows][kShape.columns];
 
-  __device__ __forceinline__ Correlator(const ConvPlan& plan, const View& weights)
-      : plan_(plan), weights_(weights), place_(plan.correlation) {
+  __device__ __forceinline__ Correlator(const Block& block, const View& weights)
+      : block_(block), weights_(weights) {
+    const Schedule& schedule = block.plan.schedule;
+    const ResultPlace<kShape> place(correlation());
+    tabulate(block, correlation().result, kTransposes ? correlation().phases.size : 1);
     // On tensor cores a lane addresses one row of a fragment; in fp32 it multiplies two.
     const int lane = lane_index();
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
       const int pixel =
-          place_.warp_slot() + (kIsBf16<T> ? 16 * row + lane % 16 : 8 * row + lane / 4);
-      const int slot =
-          first_slot(plan.schedule, source().window, min(pixel, plan.schedule.tile_pixels - 1));
+          place.warp_slot() + (kIsBf16<T> ? 16 * row + lane % 16 : 8 * row + lane / 4);
+      const int slot = first_slot(schedule, source().window, min(pixel, schedule.tile_pixels - 1));
       row_offsets_[row] = source().offset + slot * source().slot_pitch +
                           (kIsBf16<T> ? lane / 16 * source().octet_pitch : 0);
     }
-    const int column = place_.warp_column * kShape.columns * kFragmentSide;
-    if constexpr (!kIsBf16<T>) {
-      weight_offset_ = weight_at(column + lane % 4 * 2, 0);
-    } else if constexpr (kTransposes) {
-      weight_offset_ = weight_at(column + lane / 16 * 8, lane % 16);
-    } else {
-      weight_offset_ = weight_at(column + lane / 16 * 8 + lane % 8, lane & 8);
+#pragma unroll
+    for (int own = 0; own < kShape.columns; ++own) {
+      const int column = (place.warp_column * kShape.columns + own) * kFragmentSide;
+      if constexpr (!kIsBf16<T>) {
+        column_offsets_[own] = weight_at(column + lane % 4 * 2, 0);
+      } else if constexpr (kTransposes) {
+        column_offsets_[own] = weight_at(column + lane / 16 * 8, lane % 16);
+      } else {
+        column_offsets_[own] = weight_at(column + lane / 16 * 8 + lane % 8, lane & 8);
+      }
     }
   }
-
-  __device__ __forceinline__ const ResultPlace<kShape>& place() const { return place_; }
 
   /// Joins the first group of copies.
   __device__ __forceinline__ void fetch_kept_weights() const {
@@ -105,24 +109,34 @@ class Correlator {
   /// Adds a step to `sums`, and calls `conclude(results, phase)` for each phase that it completes.
   template <class Conclude>
   __device__ __forceinline__ void compute(const Step& step, Sums& sums, Conclude conclude) const {
-    const int chunks = plan_.schedule.chunks;
+    const int chunks = block_.plan.schedule.chunks;
     const int end_phase = kTransposes && chunks == 1 ? correlation().phases.size : step.round + 1;
 #pragma unroll 1
     for (int index = step.round; index < end_phase; ++index) {
       const Phase& phase = correlation().phases.items[kTransposes ? index : 0];
       multiply(step, phase, sums);
-      if (step.chunk == chunks - 1) conclude(take_results(sums), phase);
+      if (step.chunk < chunks - 1) return;
+      conclude(results_of(sums), kTransposes ? index : 0);
+#pragma unroll
+      for (int own = 0; own < kShape.fragments(); ++own)
+        sums[own / kShape.columns][own % kShape.columns] = {};
     }
   }
 
  private:
   static constexpr int kLaneRows = kIsBf16<T> ? kShape.rows : 2 * kShape.rows;
-  static constexpr int kDepthStep = kIsBf16<T> ? 16 : 4;
+  static constexpr int kTermDepth = kTermBytes / sizeof(T);
+  /// Small shapes need the loads of several terms in flight.
+  static constexpr int kUnrolledTerms = kIsBf16<T> && kShape.fragments() <= 4 ? 3 : 1;
 
-  __device__ __forceinline__ const Correlation& correlation() const { return plan_.correlation; }
-  __device__ __forceinline__ const WeightTile& tile() const { return plan_.correlation.weights; }
+  __device__ __forceinline__ const Correlation& correlation() const {
+    return block_.plan.correlation;
+  }
+  __device__ __forceinline__ const WeightTile& tile() const {
+    return block_.plan.correlation.weights;
+  }
   __device__ __forceinline__ const OperandTile& source() const {
-    return kTransposes ? plan_.gradient : plan_.input;
+    return kTransposes ? block_.plan.gradient : block_.plan.input;
   }
 
   __device__ __forceinline__ int weight_at(int column, int depth) const {
@@ -133,37 +147,42 @@ class Correlator {
 
   __device__ __forceinline__ void fetch(int first_depth, const Phase& phase, int offset) const {
     const int first_column = static_cast<int>(blockIdx.x) * correlation().columns;
-    fetch_weights(plan_, weights_.as<const T>(),
-                  {.first_output = kTransposes ? first_depth : first_column,
-                   .first_input = kTransposes ? first_column : first_depth,
-                   .first_tap = phase.first_tap,
-                   .end_tap = phase.end_tap},
-                  offset);
+    fetch_weights<F>(block_, weights_,
+                     {.first_output = kTransposes ? first_depth : first_column,
+                      .first_input = kTransposes ? first_column : first_depth,
+                      .first_tap = phase.first_tap,
+                      .end_tap = phase.end_tap},
+                     offset);
   }
 
   __device__ __forceinline__ void multiply(const Step& step, const Phase& phase, Sums& sums) const {
     const int first_depth = step.chunk * correlation().chunk;
     const int depth = min(correlation().chunk, correlation().depth - first_depth);
-    const int source_step = kIsBf16<T> ? 2 * source().octet_pitch : 16;
-    int tap_weights = tile().offset + (tile().is_kept ? weight_at(0, first_depth) +
-                                                            phase.first_tap * tile().tap_pitch
-                                                      : step.stage);
+    const int weights = tile().offset + (tile().is_kept ? weight_at(0, first_depth) : step.stage);
+    const int first_term =
+        phase.first_tap * (static_cast<unsigned>(correlation().chunk) / kTermDepth);
+    const int terms =
+        (phase.end_tap - phase.first_tap) * (static_cast<unsigned>(depth) / kTermDepth);
+    const auto add_term = [&](int index) {
+      const Term& term = correlation().terms.items[index];
+      if constexpr (kIsBf16<T>) {
+        multiply_on_tensor_cores(step.stage + term.source, weights + term.weight, sums);
+      } else {
 #pragma unroll 1
-    for (int tap = phase.first_tap; tap < phase.end_tap; ++tap) {
-      int sources = step.stage + correlation().taps.items[tap].offset;
-      int weights = tap_weights + weight_offset_;
-#pragma unroll 1
-      for (int done = 0; done < depth; done += kDepthStep) {
-        if constexpr (kIsBf16<T>) {
-          multiply_on_tensor_cores(sources, weights, sums);
-        } else {
-          multiply_exactly(sources, weights, sums);
+        for (int half = 0; half < 2; ++half) {
+          multiply_exactly(step.stage + term.source + half * kTermBytes / 2,
+                           weights + term.weight + weight_at(0, half * kTermDepth / 2), sums);
         }
-        sources += source_step;
-        weights += weight_at(0, kDepthStep);
       }
-      tap_weights += tile().tap_pitch;
+    };
+    int index = first_term;
+#pragma unroll 1
+    for (; index + kUnrolledTerms <= first_term + terms; index += kUnrolledTerms) {
+#pragma unroll
+      for (int ahead = 0; ahead < kUnrolledTerms; ++ahead) add_term(index + ahead);
     }
+#pragma unroll 1
+    for (; kUnrolledTerms > 1 && index < first_term + terms; ++index) add_term(index);
   }
 
   __device__ __forceinline__ void multiply_on_tensor_cores(int sources, int weights,
@@ -171,11 +190,13 @@ class Correlator {
     Matrices columns[kShape.columns];
 #pragma unroll
     for (int column = 0; column < kShape.columns; ++column) {
-      columns[column] = load_matrices<kTransposes>(weights + weight_at(column * kFragmentSide, 0));
+      columns[column] =
+          load_matrices<kTransposes>(block_.shared.address(weights) + column_offsets_[column]);
     }
 #pragma unroll
     for (int row = 0; row < kShape.rows; ++row) {
-      const Matrices pixels = load_matrices<false>(sources + row_offsets_[row]);
+      const Matrices pixels =
+          load_matrices<false>(block_.shared.address(sources) + row_offsets_[row]);
 #pragma unroll
       for (int column = 0; column < kShape.columns; ++column) {
         multiply_add(sums[row][column], pixels, columns[column]);
@@ -184,27 +205,30 @@ class Correlator {
   }
 
   __device__ __forceinline__ void multiply_exactly(int sources, int weights, Sums& sums) const {
+    constexpr int kDepthStep = kTermDepth / 2;
     struct alignas(16) Depths {
       float values[kDepthStep];
     };
     Depths pixels[kLaneRows];
 #pragma unroll
     for (int row = 0; row < kLaneRows; ++row) {
-      pixels[row] = shared_at<Depths>(sources + row_offsets_[row]);
+      pixels[row] = block_.shared.at<Depths>(sources + row_offsets_[row]);
     }
 #pragma unroll
     for (int octet = 0; octet < 2 * kShape.columns; ++octet) {
+      const int own_weights = weights + column_offsets_[octet / 2];
       Depths pair[2];
       if constexpr (kTransposes) {
 #pragma unroll
         for (int k = 0; k < kDepthStep; ++k) {
-          const auto both = shared_at<float2>(weights + weight_at(kOctet * octet, k));
+          const auto both =
+              block_.shared.at<float2>(own_weights + weight_at(octet % 2 * kOctet, k));
           pair[0].values[k] = both.x;
           pair[1].values[k] = both.y;
         }
       } else {
-        pair[0] = shared_at<Depths>(weights + weight_at(kOctet * octet, 0));
-        pair[1] = shared_at<Depths>(weights + weight_at(kOctet * octet + 1, 0));
+        pair[0] = block_.shared.at<Depths>(own_weights + weight_at(octet % 2 * kOctet, 0));
+        pair[1] = block_.shared.at<Depths>(own_weights + weight_at(octet % 2 * kOctet + 1, 0));
       }
 #pragma unroll
       for (int own = 0; own < 2 * kLaneRows; ++own) {
@@ -217,9 +241,9 @@ class Correlator {
     }
   }
 
-  /// Rounds the sums to `T` and clears them. Lanes trade their pairs of columns for whole octets,
+  /// Rounds the sums to `T`. Lanes trade their pairs of columns for whole octets,
   /// so that an epilogue reads and writes 16 bytes at a time.
-  static __device__ __forceinline__ ResultRows<T, kShape> take_results(Sums& sums) {
+  static __device__ __forceinline__ ResultRows<T, kShape> results_of(const Sums& sums) {
     constexpr int kOctets = 2 * kShape.columns;
     constexpr int kWordsPerPair = Octet<T>::kWords / 4;
     ResultRows<T, kShape> results;
@@ -242,18 +266,13 @@ class Correlator {
         }
       }
     }
-#pragma unroll
-    for (int index = 0; index < kShape.fragments(); ++index) {
-      sums[index / kShape.columns][index % kShape.columns] = {};
-    }
     return results;
   }
 
-  const ConvPlan& plan_;
+  const Block& block_;
   const View& weights_;
-  ResultPlace<kShape> place_;
   int row_offsets_[kLaneRows];
-  int weight_offset_;
+  int column_offsets_[kShape.columns];
 };
 
 }  // namespace rankfold::cuda

@@ -6,19 +6,19 @@
 namespace rankfold::cuda {
 namespace {
 
-template <class T, int kRows, int kColumns, int kThreads>
+template <class F, int kRows, int kColumns, int kThreads>
 __global__ void __launch_bounds__(kThreads, 1)
     conv_data_gradient(const __grid_constant__ ConvPlan plan,
                        const __grid_constant__ ConvBackward op, const ConvPartials partials) {
   constexpr WarpShape kShape{kRows, kColumns};
-  using Body = Correlator<T, kShape, true>;
-  const StagedGradient<T> gradient{plan, op.output_gradient, 0};
-  const Body body(plan, op.weight);
-  SinkWriter<T, kShape> writer(plan, op);
+  using Body = Correlator<F, kShape, true>;
+  const Block block{plan};
+  const StagedGradient<F> gradient(block, op.output_gradient, 0);
+  const Body body(block, op.weight);
+  SinkWriter<F, kShape> writer(block, op);
   typename Body::Sums sums = {};
 
-  tabulate(plan.gradient.window);
-  tabulate(plan.correlation.result);
+  wait_for_earlier_kernels();
   body.fetch_kept_weights();
   run_pipeline(
       plan.schedule,
@@ -29,13 +29,13 @@ __global__ void __launch_bounds__(kThreads, 1)
       [&](const Step& step) {
         gradient.fetch(step);
         body.fetch_weights_of(step);
-        writer.prefetch(step, false);
+        writer.prefetch_earlier(step);
+        writer.prefetch_raw(step);
       },
       [&](const Step& step) { gradient.prepare(step); },
       [&](const Step& step) {
-        body.compute(step, sums, [&](const auto& results, const Phase& phase) {
-          writer.write(results, step, phase);
-        });
+        body.compute(step, sums,
+                     [&](const auto& results, int phase) { writer.write(results, step, phase); });
       });
   writer.store_sums(partials.channels);
 }
@@ -46,7 +46,7 @@ void launch_data_gradient(const ConvPlan& plan, const ConvBackward& op,
                           const ConvPartials& partials, Cuda on) {
   const auto instance = []<int kKernel>(KernelIndex<kKernel>) {
     constexpr WarpShape kShape = kConvKernels[kKernel].correlation;
-    return conv_data_gradient<ElementOf<kKernel>, kShape.rows, kShape.columns,
+    return conv_data_gradient<FormatOf<kKernel>, kShape.rows, kShape.columns,
                               kMostThreads<kKernel>>;
   };
   dispatch<ConvPass::kDataGradient>(instance, plan, op, partials, on);

@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "kernels/cuda/conv_launch.h"
+#include "kernels/cuda/conv_octet.cuh"
 #include "kernels/cuda/launch.cuh"
 
 namespace rankfold::cuda {
@@ -14,8 +15,9 @@ template <int kKernel>
 using KernelIndex = std::integral_constant<int, kKernel>;
 
 template <int kKernel>
-using ElementOf =
-    std::conditional_t<kConvKernels[kKernel].dtype == DType::kBFloat16, BFloat16, float>;
+using FormatOf =
+    Format<std::conditional_t<kConvKernels[kKernel].dtype == DType::kBFloat16, BFloat16, float>,
+           kConvKernels[kKernel].regularity>;
 
 /// As a launch bound, this caps the registers so that that many warps fit, in blocks of any size.
 template <int kKernel>
@@ -31,7 +33,8 @@ void dispatch(Instance instance, const ConvPlan& plan, const Op& op, const ConvP
       if (plan.kernel == kConvKernels[kKernel]) {
         const Grid grid{.blocks = dim3(plan.column_slices, plan.workers, plan.output_slices),
                         .threads = dim3(plan.warps * kWarpSize),
-                        .shared_bytes = static_cast<size_t>(plan.shared_bytes)};
+                        .shared_bytes = static_cast<size_t>(plan.shared_bytes),
+                        .starts_early = true};
         launch(instance(KernelIndex<kKernel>{}), grid, on, plan, op, partials);
       }
     }

@@ -11,20 +11,18 @@ namespace rankfold::cuda {
 template <WarpShape kShape>
 class LaneSums {
  public:
-  __device__ __forceinline__ void add(const Floats& values, const Floats& raw) {
-#pragma unroll
-    for (int channel = 0; channel < kOctet; ++channel) {
-      sums_[0][channel] += values[channel];
-      sums_[1][channel] = fmaf(values[channel], raw[channel], sums_[1][channel]);
-    }
+  __device__ __forceinline__ void add(const OctetFloats& values, const OctetFloats& raw) {
+    sums_[0] += values;
+    sums_[1] = mul_add(values, raw, sums_[1]);
   }
 
   /// Every thread calls this, after the pipeline.
-  __device__ __forceinline__ void store(const ConvPlan& plan, const ResultPlace<kShape>& place,
-                                        const PartialSums& parts) const {
+  __device__ __forceinline__ void store(const Block& block, const PartialSums& parts) const {
+    const ConvPlan& plan = block.plan;
+    const ResultPlace<kShape> place(plan.correlation);
     const int columns = plan.correlation.columns;
     const int warp_rows = plan.correlation.warps.rows;
-    float* by_warp = &shared_at<float>(plan.schedule.first_stage);
+    float* by_warp = &block.shared.at<float>(plan.schedule.first_stage);
 #pragma unroll
     for (int index = 0; index < 2 * kOctet; ++index) {
       float sum = sums_[index / kOctet][index % kOctet];
@@ -52,177 +50,238 @@ class LaneSums {
   }
 
  private:
-  Floats sums_[2] = {};
+  OctetFloats sums_[2] = {};
 };
 
-/// Brings what the epilogue of a tile will read of `view` as far as L2, at no cost in registers or
-/// shared memory.
-template <class T>
-__device__ __forceinline__ void prefetch_results(const ConvPlan& plan, const Step& step,
-                                                 const View& view) {
-  const Correlation& correlation = plan.correlation;
-  if (step.round > 0 || step.chunk > 0 || plan.prefetch_step == 0) return;
-  const int first = blockIdx.x * correlation.columns;
-  const int end = min(first + correlation.columns, view.shape.c);
+/// A lane's rows of results, and the tensors that are laid out like them.
+template <class F, WarpShape kShape>
+class ResultShare {
+ public:
+  using T = typename F::Element;
+
+  __device__ __forceinline__ explicit ResultShare(const Block& block)
+      : block_(block),
+        slot_(ResultPlace<kShape>(correlation()).slot()),
+        octet_(ResultPlace<kShape>(correlation()).octet()) {}
+
+  template <class CoefficientsOf>
+  __device__ __forceinline__ void tabulate_norm(CoefficientsOf coefficients_of) const {
+    tabulate_coefficients<2>(block_, correlation().coefficients, first_channel(),
+                             correlation().columns / kOctet, coefficients_of);
+  }
+
+  __device__ __forceinline__ OctetNorm<F> norm() const {
+    return {block_, correlation().coefficients, octet_};
+  }
+
+  __device__ __forceinline__ OctetColumn<F> column(const View& view) const {
+    return {view, first_channel() + octet_ * kOctet};
+  }
+
+  /// Brings what the epilogue of a tile will read of `view` as far as L2, at no cost in registers
+  /// or shared memory.
+  __device__ __forceinline__ void prefetch(const Step& step, const View& view) const {
+    constexpr int kPrefetchedBytes = 64;
+    if (step.round > 0 || step.chunk > 0) return;
+    const int phases = correlation().phases.size;
+    const auto* first = reinterpret_cast<const std::byte*>(view.as<T>() + first_channel());
+    const int bytes = min(correlation().columns, view.shape.c - first_channel()) * sizeof(T);
 #pragma unroll 1
-  for (const Phase& phase : correlation.phases) {
-    const PlacedWindow window(correlation.result, step.tile(plan.schedule), phase.offset);
+    for (int slot = thread_index(); slot < correlation().result.pixels; slot += thread_count()) {
 #pragma unroll 1
-    for (int slot = thread_index(); slot < correlation.result.pixels; slot += thread_count()) {
-      const auto [pixel, exists] = window[slot];
-      if (!exists) continue;
+      for (int phase = 0; phase < phases; ++phase) {
+        const auto pixel =
+            PlacedWindow(block_, correlation().result, step.turn * phases + phase)[slot];
+        if (!pixel.exists) continue;
+        const std::byte* row = stride_from(first, pixel.index, view.stride * sizeof(T));
 #pragma unroll 1
-      for (int channel = first; channel < end; channel += plan.prefetch_step / sizeof(T)) {
-        prefetch_to_l2(view.pixel<T>(pixel) + channel);
+        for (int done = 0; done < bytes; done += kPrefetchedBytes) prefetch_to_l2(row + done);
       }
     }
   }
-}
 
-/// Calls `use(pixel, values, load(pixel))` for each of a lane's rows that exists. Loads go ahead in
-/// batches, as the compiler cannot move one above a store.
-template <class T, WarpShape kShape, class Load, class Use>
-__device__ __forceinline__ void for_each_row(const ResultRows<T, kShape>& results,
-                                             const PlacedWindow& window, int first_slot, Load load,
-                                             Use use) {
-  constexpr int kRows = ResultRows<T, kShape>::kCount;
-  constexpr int kBatch = std::min(kRows, kIsBf16<T> ? 4 : 1);
+  /// Calls `use(pixel, values, load(pixel))` for each row that exists at the result window's
+  /// `place`. Loads go ahead in batches, as the compiler cannot move one above a store.
+  template <class Load, class Use>
+  __device__ __forceinline__ void for_each(const ResultRows<T, kShape>& results, int place,
+                                           Load load, Use use) const {
+    constexpr int kRows = ResultRows<T, kShape>::kCount;
+    constexpr int kBatch = std::min(kRows, kIsBf16<T> ? 4 : 1);
+    const PlacedWindow window(block_, correlation().result, place);
 #pragma unroll
-  for (int first = 0; first < kRows; first += kBatch) {
-    PlacedWindow::Pixel pixels[kBatch];
-    decltype(load(0)) loaded[kBatch];
+    for (int first = 0; first < kRows; first += kBatch) {
+      PlacedWindow::Pixel pixels[kBatch];
+      decltype(load(0)) loaded[kBatch];
 #pragma unroll
-    for (int row = 0; row < kBatch; ++row) {
-      pixels[row] = window[first_slot + (first + row) * results.kSlotStep];
-      loaded[row] = load(pixels[row].exists ? pixels[row].index : 0);
-    }
+      for (int row = 0; row < kBatch; ++row) {
+        pixels[row] = window[slot_ + (first + row) * results.kSlotStep];
+        loaded[row] = load(pixels[row].exists ? pixels[row].index : 0);
+      }
 #pragma unroll
-    for (int row = 0; row < kBatch; ++row) {
-      if (pixels[row].exists) use(pixels[row].index, results.rows[first + row], loaded[row]);
+      for (int row = 0; row < kBatch; ++row) {
+        if (pixels[row].exists) use(pixels[row].index, results.rows[first + row], loaded[row]);
+      }
     }
   }
-}
 
-/// Stores the forward pass's output, with its `ConvEpilogue` or its statistics.
-template <class T, WarpShape kShape>
-class OutputWriter {
+ private:
+  __device__ __forceinline__ const Correlation& correlation() const {
+    return block_.plan.correlation;
+  }
+  __device__ __forceinline__ int first_channel() const {
+    return blockIdx.x * correlation().columns;
+  }
+
+  const Block& block_;
+  int slot_;
+  int octet_;
+};
+
+/// Stores the forward pass's raw output, and sums its statistics.
+template <class F, WarpShape kShape>
+class RawWriter {
  public:
-  __device__ __forceinline__ OutputWriter(const ConvPlan& plan, const ConvForward& op)
-      : plan_(plan), op_(op), place_(plan.correlation) {}
+  using T = typename F::Element;
 
-  __device__ __forceinline__ void set_up() const {
-    if (op_.batch_norm) return;
-    const auto& [scale, shift, nonlinearity, residual] = op_.epilogue;
-    const int columns = plan_.correlation.columns;
-    tabulate_coefficients<2>(
-        plan_.correlation.coefficients, blockIdx.x * columns, columns / kOctet,
-        [&](int channel) -> ChannelCoefficients {
-          if (channel >= op_.output.shape.c) return {.applies = true};
-          return {{scale ? scale[channel] : 1.0F, shift ? shift[channel] : 0.0F}, true};
-        });
-  }
+  __device__ __forceinline__ RawWriter(const Block& block, const ConvForward& op)
+      : block_(block), output_(op.output), share_(block) {}
 
-  __device__ __forceinline__ void prefetch(const Step& step) const {
-    if (op_.epilogue.residual) prefetch_results<T>(plan_, step, op_.epilogue.residual);
-  }
+  __device__ __forceinline__ void set_up() const {}
+  __device__ __forceinline__ void prefetch(const Step&) const {}
 
   __device__ __forceinline__ void write(const ResultRows<T, kShape>& results, const Step& step) {
-    const PlacedWindow window(plan_.correlation.result, step.tile(plan_.schedule));
-    const int channel = blockIdx.x * plan_.correlation.columns + place_.octet() * kOctet;
-    const OctetColumn<T> output(op_.output, channel);
-    if (op_.batch_norm) {
-      for_each_row(
-          results, window, place_.slot(), [](int) { return 0; },
-          [&](int pixel, const Octet<T>& raw, int) {
-            output.store(pixel, raw);
-            sums_.add(widen(raw), widen(raw));
-          });
-      return;
-    }
-    const bool adds = static_cast<bool>(op_.epilogue.residual);
-    const OctetColumn<T> residual(op_.epilogue.residual, channel);
-    const OctetNorm<T> norm(op_.epilogue.nonlinearity, plan_.correlation.coefficients,
-                            place_.octet());
-    for_each_row(
-        results, window, place_.slot(),
-        [&](int pixel) { return adds ? residual.load(pixel) : Octet<T>{}; },
-        [&](int pixel, const Octet<T>& raw, const Octet<T>& added) {
-          Floats values = norm.activate(widen(raw));
-          if (adds) values = make_floats([&](int index) { return values[index] + added[index]; });
-          output.store(pixel, narrow<T>(values));
+    const OctetColumn<F> output = share_.column(output_);
+    if (!output.exists()) return;
+    share_.for_each(
+        results, step.turn, [](int) { return 0; },
+        [&](int pixel, const Octet<T>& raw, int) {
+          output.store(pixel, raw);
+          sums_.add(raw.widen(), raw.widen());
         });
   }
 
   __device__ __forceinline__ void store_sums(const PartialSums& parts) const {
-    if (op_.batch_norm) sums_.store(plan_, place_, parts);
+    sums_.store(block_, parts);
   }
 
  private:
-  const ConvPlan& plan_;
-  const ConvForward& op_;
-  ResultPlace<kShape> place_;
+  const Block& block_;
+  const View& output_;
+  ResultShare<F, kShape> share_;
   LaneSums<kShape> sums_;
 };
 
-/// Hands the data gradient to its `GradientSink`.
-template <class T, WarpShape kShape>
-class SinkWriter {
+/// Stores the forward pass's output through its `ConvEpilogue`.
+template <class F, WarpShape kShape>
+class EpilogueWriter {
  public:
-  __device__ __forceinline__ SinkWriter(const ConvPlan& plan, const ConvBackward& op)
-      : plan_(plan), input_(op.input), sink_(op.input_gradient), place_(plan.correlation) {}
+  using T = typename F::Element;
+
+  __device__ __forceinline__ EpilogueWriter(const Block& block, const ConvForward& op)
+      : epilogue_(op.epilogue), output_(op.output), share_(block) {}
 
   __device__ __forceinline__ void set_up() const {
-    const int columns = plan_.correlation.columns;
-    tabulate_coefficients<2>(
-        plan_.correlation.coefficients, blockIdx.x * columns, columns / kOctet,
-        [&](int channel) { return norm_of(input_.norm, channel, sink_.is_finished(channel)); });
+    share_.tabulate_norm([&](int channel) -> ChannelCoefficients {
+      if (channel >= output_.shape.c) return {};
+      return OctetNorm<F>::entry(epilogue_.scale ? epilogue_.scale[channel] : 1.0F,
+                                 epilogue_.shift ? epilogue_.shift[channel] : 0.0F);
+    });
   }
 
-  /// A kernel that stages the input has its raw values in L2 already.
-  __device__ __forceinline__ void prefetch(const Step& step, bool stages_input) const {
-    if (sink_.accumulates) prefetch_results<T>(plan_, step, sink_.gradient);
-    if (!stages_input && !sink_.finishes.empty()) prefetch_results<T>(plan_, step, input_.raw);
+  __device__ __forceinline__ void prefetch(const Step& step) const {
+    if (epilogue_.residual) share_.prefetch(step, epilogue_.residual);
+  }
+
+  __device__ __forceinline__ void write(const ResultRows<T, kShape>& results,
+                                        const Step& step) const {
+    const OctetColumn<F> output = share_.column(output_);
+    if (!output.exists()) return;
+    const bool adds = static_cast<bool>(epilogue_.residual);
+    const OctetColumn<F> residual = share_.column(epilogue_.residual);
+    const OctetNorm<F> norm = share_.norm();
+    share_.for_each(
+        results, step.turn, [&](int pixel) { return adds ? residual.load(pixel) : Octet<T>{}; },
+        [&](int pixel, const Octet<T>& raw, const Octet<T>& added) {
+          OctetFloats values;
+          with_constant(epilogue_.nonlinearity,
+                        [&](Nonlinearity kind) { values = norm.activate(kind, raw.widen()); });
+          if (adds) values += added.widen();
+          output.store(pixel, Octet<T>::of(values));
+        });
+  }
+
+  __device__ __forceinline__ void store_sums(const PartialSums&) const {}
+
+ private:
+  const ConvEpilogue& epilogue_;
+  const View& output_;
+  ResultShare<F, kShape> share_;
+};
+
+/// Hands the data gradient to its `GradientSink`.
+template <class F, WarpShape kShape>
+class SinkWriter {
+ public:
+  using T = typename F::Element;
+
+  __device__ __forceinline__ SinkWriter(const Block& block, const ConvBackward& op)
+      : block_(block), input_(op.input), sink_(op.input_gradient), share_(block) {}
+
+  __device__ __forceinline__ void set_up() const {
+    share_.tabulate_norm([&](int channel) {
+      return OctetNorm<F>::entry(input_.norm, channel, sink_.is_finished(channel));
+    });
+  }
+
+  __device__ __forceinline__ void prefetch_earlier(const Step& step) const {
+    if (sink_.accumulates) share_.prefetch(step, sink_.gradient);
+  }
+
+  __device__ __forceinline__ void prefetch_raw(const Step& step) const {
+    if (!sink_.finishes.empty()) share_.prefetch(step, input_.raw);
   }
 
   __device__ __forceinline__ void write(const ResultRows<T, kShape>& results, const Step& step,
-                                        const Phase& phase) {
+                                        int phase) {
     struct Loaded {
       Octet<T> earlier;
       Octet<T> raw;
     };
-    const PlacedWindow window(plan_.correlation.result, step.tile(plan_.schedule), phase.offset);
-    const int channel = blockIdx.x * plan_.correlation.columns + place_.octet() * kOctet;
-    const OctetColumn<T> gradient(sink_.gradient, channel);
-    const OctetColumn<T> raw(input_.raw, channel);
-    const OctetNorm<T> norm(input_.nonlinearity, plan_.correlation.coefficients, place_.octet());
-    for_each_row(
-        results, window, place_.slot(),
+    const OctetColumn<F> gradient = share_.column(sink_.gradient);
+    if (!gradient.exists()) return;
+    const OctetColumn<F> raw = share_.column(input_.raw);
+    const OctetNorm<F> norm = share_.norm();
+    share_.for_each(
+        results, step.turn * block_.plan.correlation.phases.size + phase,
         [&](int pixel) {
-          return Loaded{sink_.accumulates ? gradient.load(pixel) : Octet<T>{},
-                        norm.is_empty() ? Octet<T>{} : raw.load(pixel)};
+          Loaded loaded{};
+          if (sink_.accumulates) loaded.earlier = gradient.load(pixel);
+          if (!norm.is_empty()) loaded.raw = raw.load(pixel);
+          return loaded;
         },
         [&](int pixel, const Octet<T>& own, const Loaded& loaded) {
-          Floats values = widen(own);
-          if (sink_.accumulates) {
-            values = make_floats([&](int index) { return values[index] + loaded.earlier[index]; });
-          }
+          OctetFloats values = own.widen();
+          if (sink_.accumulates) values += loaded.earlier.widen();
           if (!norm.is_empty()) {
-            values = norm.times_slope(values, widen(loaded.raw));
-            sums_.add(values, widen(loaded.raw));
+            const OctetFloats inputs = loaded.raw.widen();
+            with_constant(input_.nonlinearity, [&](Nonlinearity kind) {
+              values = norm.times_slope(kind, values, inputs);
+            });
+            sums_.add(values, inputs);
           }
-          gradient.store(pixel, narrow<T>(values));
+          gradient.store(pixel, Octet<T>::of(values));
         });
   }
 
   __device__ __forceinline__ void store_sums(const PartialSums& parts) const {
-    if (!sink_.finishes.empty()) sums_.store(plan_, place_, parts);
+    if (!sink_.finishes.empty()) sums_.store(block_, parts);
   }
 
  private:
-  const ConvPlan& plan_;
+  const Block& block_;
   const ActivationView& input_;
   const GradientSink& sink_;
-  ResultPlace<kShape> place_;
+  ResultShare<F, kShape> share_;
   LaneSums<kShape> sums_;
 };
 

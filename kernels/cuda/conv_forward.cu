@@ -6,19 +6,19 @@
 namespace rankfold::cuda {
 namespace {
 
-template <class T, int kRows, int kColumns, int kThreads>
+template <class F, int kRows, int kColumns, int kThreads, bool kIsRaw>
 __global__ void __launch_bounds__(kThreads, 1)
     conv_forward(const __grid_constant__ ConvPlan plan, const __grid_constant__ ConvForward op,
                  const ConvPartials partials) {
   constexpr WarpShape kShape{kRows, kColumns};
-  using Body = Correlator<T, kShape, false>;
-  const StagedInput<T> input{plan, op.input, 0};
-  const Body body(plan, op.weight);
-  OutputWriter<T, kShape> writer(plan, op);
+  using Body = Correlator<F, kShape, false>;
+  const Block block{plan};
+  const StagedInput<F> input(block, op.input, 0);
+  const Body body(block, op.weight);
+  std::conditional_t<kIsRaw, RawWriter<F, kShape>, EpilogueWriter<F, kShape>> writer(block, op);
   typename Body::Sums sums = {};
 
-  tabulate(plan.input.window);
-  tabulate(plan.correlation.result);
+  wait_for_earlier_kernels();
   body.fetch_kept_weights();
   run_pipeline(
       plan.schedule,
@@ -33,8 +33,7 @@ __global__ void __launch_bounds__(kThreads, 1)
       },
       [&](const Step& step) { input.prepare(step); },
       [&](const Step& step) {
-        body.compute(step, sums,
-                     [&](const auto& results, const Phase&) { writer.write(results, step); });
+        body.compute(step, sums, [&](const auto& results, int) { writer.write(results, step); });
       });
   writer.store_sums(partials.channels);
 }
@@ -43,9 +42,12 @@ __global__ void __launch_bounds__(kThreads, 1)
 
 void launch_forward(const ConvPlan& plan, const ConvForward& op, const ConvPartials& partials,
                     Cuda on) {
-  const auto instance = []<int kKernel>(KernelIndex<kKernel>) {
+  const auto instance = [&]<int kKernel>(KernelIndex<kKernel>) {
     constexpr WarpShape kShape = kConvKernels[kKernel].correlation;
-    return conv_forward<ElementOf<kKernel>, kShape.rows, kShape.columns, kMostThreads<kKernel>>;
+    using F = FormatOf<kKernel>;
+    return op.batch_norm
+               ? conv_forward<F, kShape.rows, kShape.columns, kMostThreads<kKernel>, true>
+               : conv_forward<F, kShape.rows, kShape.columns, kMostThreads<kKernel>, false>;
   };
   dispatch<ConvPass::kForward>(instance, plan, op, partials, on);
 }

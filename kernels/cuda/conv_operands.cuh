@@ -4,171 +4,231 @@
 // registers. It transforms only what it copied itself, which takes no barrier.
 #pragma once
 
-#include "kernels/cuda/conv_octet.cuh"
-#include "kernels/cuda/conv_pipeline.cuh"
+#include "kernels/cuda/conv_norm.cuh"
 #include "kernels/math/norm.h"
 
 namespace rankfold::cuda {
 
-struct ChannelCoefficients {
-  float rows[3];
-  bool applies;
-};
-
-/// Fills a table with `coefficients_of(channel)` for `octets` from `first_channel` on.
-template <int kRows, class CoefficientsOf>
-__device__ __forceinline__ void tabulate_coefficients(int table, int first_channel, int octets,
-                                                      CoefficientsOf coefficients_of) {
-  const int channels = octets * kOctet;
-#pragma unroll 1
-  for (int index = thread_index(); index < round_up(channels, kWarpSize); index += thread_count()) {
-    const ChannelCoefficients own = coefficients_of(first_channel + index);
-    const uint32_t warp_mask = __ballot_sync(kAllLanes, own.applies);
-    if (index >= channels) continue;
-    auto& entry = (&shared_at<Coefficients<kRows>>(table))[index / kOctet];
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) entry.rows[row][index % kOctet] = own.rows[row];
-    if (index % kOctet == 0) entry.mask = warp_mask >> lane_index() & 0xFFU;
-  }
-}
-
-__device__ __forceinline__ ChannelCoefficients norm_of(const NormTable& norm, int channel,
-                                                       bool applies) {
-  if (!applies) return {};
-  return {{norm.scale()[channel], norm.shift()[channel]}, true};
-}
-
-/// A thread's part of an operand's tile at one step.
-template <class T>
+/// A thread's part of an operand's tiles.
+template <class F>
 class TileShare {
  public:
-  __device__ __forceinline__ TileShare(const OperandTile& tile, const Schedule& schedule,
-                                       const Step& step)
-      : tile_(tile), window_(tile.window, step.tile(schedule)) {
+  using T = typename F::Element;
+
+  /// A slot's pixel, and the offset of the thread's octet of it in the step's stage.
+  struct Item {
+    PlacedWindow::Pixel pixel;
+    int offset;
+  };
+
+  __device__ __forceinline__ TileShare(const Block& block, const OperandTile& tile)
+      : block_(block), tile_(tile) {
     const auto [slot, octet] = divide(thread_index(), tile.octets);
-    slot_step_ = divide(thread_count(), tile.octets).quotient;
-    first_slot_ = slot < slot_step_ ? slot : tile.window.slots;
-    octet_ = step.chunk * tile.octets.value + octet;
-    offset_ = step.stage + slot * tile.slot_pitch + octet * tile.octet_pitch;
+    first_slot_ = slot < tile.slot_step ? slot : tile.window.slots;
+    octet_ = octet;
+    offset_ = tile.offset + slot * tile.slot_pitch + octet * tile.octet_pitch;
   }
 
   /// Counted from the block's first channel.
-  __device__ __forceinline__ int octet() const { return octet_; }
+  __device__ __forceinline__ int octet(const Step& step) const {
+    return step.chunk * tile_.octets.value + octet_;
+  }
 
-  /// Calls `body(pixel, offset)`, with an offset that lacks the tile's place in its stage.
-  template <class Body>
-  __device__ __forceinline__ void for_each(Body body) const {
-    int offset = offset_;
+  /// Calls `use(item, load(item))` for each slot, two at a time so that their latencies overlap.
+  template <class Load, class Use>
+  __device__ __forceinline__ void for_each(const Step& step, Load load, Use use) const {
+    const PlacedWindow window(block_, tile_.window, step.turn);
+    const int slot_step = tile_.slot_step;
+    const int offset_step = slot_step * tile_.slot_pitch;
+    int slot = first_slot_;
+    int offset = step.stage + offset_;
 #pragma unroll 1
-    for (int slot = first_slot_; slot < tile_.window.slots; slot += slot_step_) {
-      body(window_[slot], offset);
-      offset += slot_step_ * tile_.slot_pitch;
+    for (; slot + slot_step < tile_.window.slots; slot += 2 * slot_step) {
+      const Item first{window[slot], offset};
+      const Item second{window[slot + slot_step], offset + offset_step};
+      const auto first_loaded = load(first);
+      const auto second_loaded = load(second);
+      use(first, first_loaded);
+      use(second, second_loaded);
+      offset += 2 * offset_step;
+    }
+    if (slot < tile_.window.slots) {
+      const Item last{window[slot], offset};
+      use(last, load(last));
     }
   }
 
-  /// Pixels that do not exist become zeros.
-  __device__ __forceinline__ void fetch(const View& view, int first_channel, int place) const {
-    const OctetColumn<T> column(view, first_channel + octet_ * kOctet);
-    if (column.is_aligned()) {
-      for_each([&](PlacedWindow::Pixel pixel, int offset) {
-        copy_octet_async(place + offset, column.at(pixel.exists ? pixel.index : 0),
-                         pixel.exists ? column.count() : 0);
-      });
+  /// Copies the same slots of each view, each `raw_distance` after the one before. Pixels that do
+  /// not exist become zeros.
+  template <class... Views>
+  __device__ __forceinline__ void fetch(const Step& step, int first_channel,
+                                        const Views&... views) const {
+    const int channel = first_channel + octet(step) * kOctet;
+    if ((OctetColumn<F>(views, channel).is_aligned() && ...)) {
+      const OctetColumn<F> columns[] = {OctetColumn<F>(views, channel)...};
+      for_each(
+          step, [](const Item&) { return 0; },
+          [&](const Item& item, int) {
+#pragma unroll
+            for (int view = 0; view < sizeof...(views); ++view) {
+              columns[view].copy_async(
+                  block_.shared.address(item.offset + view * tile_.raw_distance), item.pixel.index,
+                  item.pixel.exists);
+            }
+          });
     } else {
-      for_each([&](PlacedWindow::Pixel pixel, int offset) {
-        shared_at<Octet<T>>(place + offset) = pixel.exists ? column.load(pixel.index) : Octet<T>{};
-      });
+      int distance = 0;
+      ((gather_tile(step, OctetColumn<F>(views, channel), distance),
+        distance += tile_.raw_distance),
+       ...);
     }
+  }
+
+  __device__ __forceinline__ Octet<T>& staged(const Item& item, int distance = 0) const {
+    return block_.shared.at<Octet<T>>(item.offset + distance);
   }
 
  private:
+  __device__ __forceinline__ void gather_tile(const Step& step, const OctetColumn<F>& column,
+                                              int distance) const {
+    for_each(
+        step,
+        [&](const Item& item) {
+          return item.pixel.exists && column.exists() ? column.load(item.pixel.index) : Octet<T>{};
+        },
+        [&](const Item& item, const Octet<T>& octet) { staged(item, distance) = octet; });
+  }
+
+  const Block& block_;
   const OperandTile& tile_;
-  PlacedWindow window_;
   int first_slot_;
-  int slot_step_;
   int octet_;
   int offset_;
 };
 
 /// The convolution's input, activated.
-template <class T>
-struct StagedInput {
-  const ConvPlan& plan;
-  const ActivationView& input;
-  int first_channel;
+template <class F>
+class StagedInput {
+ public:
+  __device__ __forceinline__ StagedInput(const Block& block, const ActivationView& input,
+                                         int first_channel)
+      : block_(block), input_(input), first_channel_(first_channel), share_(block, tile()) {
+    tabulate(block, tile().window);
+  }
 
   __device__ __forceinline__ void set_up() const {
     tabulate_coefficients<2>(
-        plan.input.coefficients, first_channel, plan.input.coefficient_octets,
-        [&](int channel) { return norm_of(input.norm, channel, input.is_pending(channel)); });
+        block_, tile().coefficients, first_channel_, tile().coefficient_octets, [&](int channel) {
+          return OctetNorm<F>::entry(input_.norm, channel, input_.is_pending(channel));
+        });
   }
 
   __device__ __forceinline__ void fetch(const Step& step) const {
-    TileShare<T>(plan.input, plan.schedule, step)
-        .fetch(input.raw, first_channel, plan.input.offset);
+    share_.fetch(step, first_channel_, input_.raw);
   }
 
   __device__ __forceinline__ void prepare(const Step& step) const {
-    if (plan.layout.is_stem) clear_gaps(step);
-    if (input.pending.empty()) return;
-    const TileShare<T> share(plan.input, plan.schedule, step);
-    const OctetNorm<T> norm(input.nonlinearity, plan.input.coefficients, share.octet());
+    if constexpr (F::kIsStem) {
+      clear_gaps(step);
+    } else if (!input_.pending.empty()) {
+      activate(step);
+    }
+  }
+
+ private:
+  using T = typename F::Element;
+  using Item = typename TileShare<F>::Item;
+
+  __device__ __forceinline__ const OperandTile& tile() const { return block_.plan.input; }
+
+  template <class Change>
+  __device__ __forceinline__ void transform(const Step& step, Change change) const {
+    share_.for_each(
+        step, [&](const Item& item) { return change(Octet<T>(share_.staged(item))); },
+        [&](const Item& item, const Octet<T>& changed) {
+          if (item.pixel.exists) share_.staged(item) = changed;
+        });
+  }
+
+  __device__ __forceinline__ void activate(const Step& step) const {
+    const OctetNorm<F> norm(block_, tile().coefficients, share_.octet(step));
     if (norm.is_empty()) return;
-    share.for_each([&](PlacedWindow::Pixel pixel, int offset) {
-      auto& staged = shared_at<Octet<T>>(plan.input.offset + offset);
-      const Octet<T> raw = staged;
-      if (pixel.exists) staged = narrow<T>(norm.activate(widen(raw)));
+    with_constant(input_.nonlinearity, [&](Nonlinearity kind) {
+      transform(step, [&](Octet<T> raw) { return Octet<T>::of(norm.activate(kind, raw.widen())); });
     });
   }
 
   /// A stem's octet is two pixels, each followed by up to three elements of garbage.
   __device__ __forceinline__ void clear_gaps(const Step& step) const {
-    const uint64_t kept = ~uint64_t{0} >> (64 - 16 * plan.layout.stored.c);
-    TileShare<T>(plan.input, plan.schedule, step).for_each([&](PlacedWindow::Pixel, int offset) {
-      auto& staged = shared_at<ulonglong2>(plan.input.offset + offset);
-      const ulonglong2 pixels = staged;
-      staged = {pixels.x & kept, pixels.y & kept};
+    const uint64_t kept = ~uint64_t{0} >> (64 - 16 * block_.plan.layout.stored.c);
+    transform(step, [&](Octet<T> pixels) {
+#pragma unroll
+      for (int word = 0; word < 4; ++word) pixels.words[word] &= kept >> (word % 2 * 32);
+      return pixels;
     });
   }
+
+  const Block& block_;
+  const ActivationView& input_;
+  int first_channel_;
+  TileShare<F> share_;
 };
 
 /// The gradient with respect to the convolution's raw output.
-template <class T>
-struct StagedGradient {
-  const ConvPlan& plan;
-  const GradientSource& source;
-  int first_channel;
+template <class F>
+class StagedGradient {
+ public:
+  __device__ __forceinline__ StagedGradient(const Block& block, const GradientSource& source,
+                                            int first_channel)
+      : block_(block), source_(source), first_channel_(first_channel), share_(block, tile()) {
+    tabulate(block, tile().window);
+  }
 
   __device__ __forceinline__ void set_up() const {
     tabulate_coefficients<3>(
-        plan.gradient.coefficients, first_channel, plan.gradient.coefficient_octets,
+        block_, tile().coefficients, first_channel_, tile().coefficient_octets,
         [&](int channel) -> ChannelCoefficients {
-          if (channel >= source.gradient.shape.c) return {};
-          return {{source.scale[channel], source.raw_factor[channel], source.offset[channel]}};
+          if (channel >= source_.gradient.shape.c) return {};
+          return {{source_.scale[channel], source_.raw_factor[channel], source_.offset[channel]}};
         });
   }
 
   __device__ __forceinline__ void fetch(const Step& step) const {
-    const TileShare<T> share(plan.gradient, plan.schedule, step);
-    share.fetch(source.gradient, first_channel, plan.gradient.offset);
-    if (source.raw) share.fetch(source.raw, first_channel, plan.gradient.raw_offset);
+    if (source_.raw) {
+      share_.fetch(step, first_channel_, source_.gradient, source_.raw);
+    } else {
+      share_.fetch(step, first_channel_, source_.gradient);
+    }
   }
 
   __device__ __forceinline__ void prepare(const Step& step) const {
-    if (!source.raw) return;
-    const TileShare<T> share(plan.gradient, plan.schedule, step);
-    const auto factors = (&shared_at<Coefficients<3>>(plan.gradient.coefficients))[share.octet()];
-    share.for_each([&](PlacedWindow::Pixel pixel, int offset) {
-      auto& staged = shared_at<Octet<T>>(plan.gradient.offset + offset);
-      const Octet<T> dz = staged;
-      const Octet<T> raw = shared_at<Octet<T>>(plan.gradient.raw_offset + offset);
-      if (!pixel.exists) return;
-      staged = narrow<T>(make_floats([&](int channel) {
-        return math::raw_gradient(dz[channel], raw[channel], factors.rows[0][channel],
-                                  factors.rows[1][channel], factors.rows[2][channel]);
-      }));
-    });
+    if (!source_.raw) return;
+    const auto factors = block_.shared.at<Coefficients<3>>(tile().coefficients, share_.octet(step));
+    share_.for_each(
+        step,
+        [&](const Item& item) {
+          const Octet<T> dz = share_.staged(item);
+          const Octet<T> raw = share_.staged(item, tile().raw_distance);
+          return Octet<T>::of(each_lane<kOctet>([&](int channel) {
+            return math::raw_gradient(dz[channel], raw[channel], factors.rows[0][channel],
+                                      factors.rows[1][channel], factors.rows[2][channel]);
+          }));
+        },
+        [&](const Item& item, const Octet<T>& gradient) {
+          if (item.pixel.exists) share_.staged(item) = gradient;
+        });
   }
+
+ private:
+  using T = typename F::Element;
+  using Item = typename TileShare<F>::Item;
+
+  __device__ __forceinline__ const OperandTile& tile() const { return block_.plan.gradient; }
+
+  const Block& block_;
+  const GradientSource& source_;
+  int first_channel_;
+  TileShare<F> share_;
 };
 
 /// Which weights go into a `WeightTile`. Taps count as in `Correlation::taps`.
@@ -180,42 +240,40 @@ struct WeightRange {
 };
 
 /// Weights beyond the last output or input become zeros.
-template <class T>
-__device__ __forceinline__ void fetch_weights(const ConvPlan& plan, const T* weights,
+template <class F>
+__device__ __forceinline__ void fetch_weights(const Block& block, const View& view,
                                               WeightRange range, int place) {
-  const WeightLayout& layout = plan.layout;
-  const WeightTile& tile = plan.correlation.weights;
-  const bool is_aligned = reinterpret_cast<uintptr_t>(weights) % 16 == 0 &&
-                          layout.inputs * sizeof(T) % 16 == 0 && !layout.is_stem;
-  const int outputs = layout.stored.n - range.first_output;
+  using T = typename F::Element;
+  const WeightLayout& layout = block.plan.layout;
+  const WeightTile& tile = block.plan.correlation.weights;
+  const bool is_aligned = F::kIsRagged ? reinterpret_cast<uintptr_t>(view.data) % 16 == 0 &&
+                                             layout.inputs * sizeof(T) % 16 == 0
+                                       : !F::kIsStem;
+  const int output_bytes = layout.output_size() * static_cast<int>(sizeof(T));
+  const int end_output = range.first_output + tile.outputs;
   const int columns = (range.end_tap - range.first_tap) * tile.input_octets.value;
   const auto [first_row, first_column] = divide(thread_index(), tile.row_threads);
   if (first_row >= tile.row_step) return;
 #pragma unroll 1
   for (int column = first_column; column < columns; column += tile.row_threads.value) {
     const auto [tap_rank, octet] = divide(column, tile.input_octets);
-    const int tap = plan.correlation.taps.items[range.first_tap + tap_rank].index;
+    const int tap = block.plan.correlation.taps.items[range.first_tap + tap_rank];
     const int input = range.first_input + octet * kOctet;
-    const auto for_each_row = [&](auto body) {
-      const T* source = weights + int64_t{range.first_output + first_row} * layout.output_size();
-      int offset = place + first_row * tile.pitch + column * static_cast<int>(sizeof(Octet<T>));
-#pragma unroll 2
-      for (int row = first_row; row < tile.outputs; row += tile.row_step) {
-        body(row < outputs, source, offset);
-        source += tile.row_step * layout.output_size();
-        offset += tile.row_step * tile.pitch;
-      }
-    };
-    if (is_aligned) {
-      const int count = min(max(layout.inputs - input, 0), kOctet);
-      for_each_row([&](bool exists, const T* source, int offset) {
-        copy_octet_async(offset, source + (tap * layout.inputs + input), exists ? count : 0);
-      });
-    } else {
-      for_each_row([&](bool exists, const T* source, int offset) {
-        shared_at<Octet<T>>(offset) = gather(
+    const int count = min(max(layout.inputs - input, 0), kOctet);
+    const T* first = view.as<const T>() + (is_aligned ? tap * layout.inputs + input : 0);
+    int offset = place + first_row * tile.pitch + column * static_cast<int>(sizeof(Octet<T>));
+#pragma unroll 1
+    for (int output = range.first_output + first_row; output < end_output;
+         output += tile.row_step) {
+      const bool exists = output < layout.stored.n;
+      const T* source = stride_from(first, output, output_bytes);
+      if (is_aligned) {
+        copy_octet_async<F>(block.shared.address(offset), source, exists ? count : 0);
+      } else {
+        block.shared.at<Octet<T>>(offset) = gather(
             source, [&](int channel) { return exists ? layout.index(tap, input + channel) : -1; });
-      });
+      }
+      offset += tile.row_step * tile.pitch;
     }
   }
 }

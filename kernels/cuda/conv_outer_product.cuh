@@ -11,10 +11,14 @@
 
 namespace rankfold::cuda {
 
-template <class T, WarpShape kShape>
+template <class F, WarpShape kShape>
 class OuterMultiplier {
  public:
-  __device__ __forceinline__ explicit OuterMultiplier(const ConvPlan& plan) : plan_(plan) {
+  using T = typename F::Element;
+
+  __device__ __forceinline__ explicit OuterMultiplier(const Block& block)
+      : plan_(block.plan), shared_(block.shared) {
+    const ConvPlan& plan = block.plan;
     const WarpGrid& warps = plan.outer.warps;
     const int lane = lane_index();
     team_ = warp_index() / (warps.rows * warps.columns);
@@ -31,32 +35,26 @@ class OuterMultiplier {
                               2 * group * plan.input.octet_pitch +
                               (kIsBf16<T> ? lane / 16 * plan.input.octet_pitch : lane % 4 * 8);
     }
-  }
-
-  __device__ __forceinline__ void set_up() const {
-    const Schedule& schedule = plan_.schedule;
-#pragma unroll 1
-    for (int pixel = thread_index(); pixel < schedule.tile_pixels; pixel += thread_count()) {
-      input_offset_of(pixel) =
-          first_slot(schedule, plan_.input.window, pixel) * plan_.input.slot_pitch;
-      gradient_offset_of(pixel) =
-          (first_slot(schedule, plan_.gradient.window, pixel) + plan_.outer.gradient_center) *
-          plan_.gradient.slot_pitch;
-    }
+    tabulate_pixels();
   }
 
   __device__ __forceinline__ void compute(const Step& step) {
     const int teams = plan_.outer.warps.depth;
     if (team_ >= teams) return;
+    const int pixels = plan_.schedule.tile_pixels;
+    if constexpr (kIsBf16<T>) {
+      // Each turn looks up the next one's rows, so that its loads wait for nothing.
+      Rows next = rows_at(team_ * kFragmentSide);
 #pragma unroll 1
-    for (int pixel = team_ * kFragmentSide; pixel < plan_.schedule.tile_pixels;
-         pixel += teams * kFragmentSide) {
-      if constexpr (kIsBf16<T>) {
-        multiply_on_tensor_cores(step.stage, pixel);
-      } else {
-#pragma unroll 4
-        for (int k = 0; k < kFragmentSide; ++k) multiply_exactly(step.stage, pixel + k);
+      for (int pixel = team_ * kFragmentSide; pixel < pixels;) {
+        const Rows rows = next;
+        pixel += teams * kFragmentSide;
+        next = rows_at(min(pixel, pixels - kFragmentSide));
+        multiply_on_tensor_cores(step.stage, rows);
       }
+    } else {
+#pragma unroll 2
+      for (int pixel = team_; pixel < pixels; pixel += teams) multiply_exactly(step.stage, pixel);
     }
   }
 
@@ -64,7 +62,7 @@ class OuterMultiplier {
   __device__ __forceinline__ void store(float4* partial_weights) {
     const int block_size = plan_.outer.block_fragments() * 2 * kWarpSize;
     const int own = member_ * kShape.fragments() * 2 * kWarpSize + lane_index();
-    float4* exchange = &shared_at<float4>(plan_.schedule.first_stage) + own;
+    float4* exchange = &shared_.at<float4>(plan_.schedule.first_stage) + own;
 #pragma unroll 1
     for (int teams = plan_.outer.warps.depth; teams > 1;) {
       const int givers = teams / 2;
@@ -79,18 +77,40 @@ class OuterMultiplier {
   }
 
  private:
-  __device__ __forceinline__ int& input_offset_of(int pixel) const {
-    return (&shared_at<int>(plan_.outer.input_table))[pixel];
-  }
-  __device__ __forceinline__ int& gradient_offset_of(int pixel) const {
-    return (&shared_at<int>(plan_.outer.gradient_table))[pixel];
+  __device__ __forceinline__ void tabulate_pixels() const {
+    const Schedule& schedule = plan_.schedule;
+#pragma unroll 1
+    for (int pixel = thread_index(); pixel < schedule.tile_pixels; pixel += thread_count()) {
+      input_offset_of(pixel) =
+          first_slot(schedule, plan_.input.window, pixel) * plan_.input.slot_pitch;
+      gradient_offset_of(pixel) =
+          (first_slot(schedule, plan_.gradient.window, pixel) + plan_.outer.gradient_center) *
+          plan_.gradient.slot_pitch;
+    }
   }
 
-  __device__ __forceinline__ void multiply_on_tensor_cores(int stage, int first_pixel) {
+  __device__ __forceinline__ int& input_offset_of(int pixel) const {
+    return shared_.at<int>(plan_.outer.input_table, pixel);
+  }
+  __device__ __forceinline__ int& gradient_offset_of(int pixel) const {
+    return shared_.at<int>(plan_.outer.gradient_table, pixel);
+  }
+
+  /// The offsets of the pixels that a lane addresses.
+  struct Rows {
+    int gradient;
+    int input;
+  };
+
+  __device__ __forceinline__ Rows rows_at(int first_pixel) const {
     const int lane = lane_index();
-    const int gradients =
-        stage + gradient_offset_ + gradient_offset_of(first_pixel + lane / 16 * 8 + lane % 8);
-    const int inputs = stage + input_offset_of(first_pixel + lane % 16);
+    return {gradient_offset_of(first_pixel + lane / 16 * 8 + lane % 8),
+            input_offset_of(first_pixel + lane % 16)};
+  }
+
+  __device__ __forceinline__ void multiply_on_tensor_cores(int stage, Rows own) {
+    const uint32_t gradients = shared_.address(stage) + gradient_offset_ + own.gradient;
+    const uint32_t inputs = shared_.address(stage) + own.input;
     Matrices rows[kShape.rows];
 #pragma unroll
     for (int row = 0; row < kShape.rows; ++row) {
@@ -111,10 +131,10 @@ class OuterMultiplier {
 #pragma unroll
     for (int octet = 0; octet < 2 * kShape.columns; ++octet) {
       const auto pair =
-          shared_at<float2>(inputs + unit_offsets_[octet / 2] + octet % 2 * kOctetBytes);
+          shared_.at<float2>(inputs + unit_offsets_[octet / 2] + octet % 2 * kOctetBytes);
 #pragma unroll
       for (int eighth = 0; eighth < 2 * kShape.rows; ++eighth) {
-        const float gradient = shared_at<float>(gradients + eighth * kOctetBytes);
+        const float gradient = shared_.at<float>(gradients + eighth * kOctetBytes);
         float* sums = sums_[eighth / 2][octet / 2].values[octet % 2] + eighth % 2 * 2;
         sums[0] = fmaf(gradient, pair.x, sums[0]);
         sums[1] = fmaf(gradient, pair.y, sums[1]);
@@ -148,6 +168,7 @@ class OuterMultiplier {
   }
 
   const ConvPlan& plan_;
+  SharedMemory shared_;
   /// A team of warps holds all of the block's sums, for its share of the pixels.
   int team_;
   int member_;

@@ -12,6 +12,12 @@ __device__ __forceinline__ int thread_count() { return static_cast<int>(blockDim
 __device__ __forceinline__ int lane_index() { return static_cast<int>(threadIdx.x % kWarpSize); }
 __device__ __forceinline__ int warp_index() { return static_cast<int>(threadIdx.x / kWarpSize); }
 
+/// What all parts of a kernel share.
+struct Block {
+  const ConvPlan& plan;
+  SharedMemory shared;
+};
+
 struct Division {
   int quotient;
   int remainder;
@@ -34,24 +40,55 @@ __device__ __forceinline__ constexpr uint32_t pack_position(int image, int row, 
   return (static_cast<uint32_t>(image) << 22U) + (row << 12U) + column;
 }
 
-__device__ __forceinline__ SlotEntry& slot_entry(const Window& window, int slot) {
-  return (&shared_at<SlotEntry>(window.table))[slot];
+inline constexpr uint32_t kSpareBits = 1U << 31U | 1U << 21U | 1U << 11U;
+
+__device__ __forceinline__ SlotEntry entry_of(const Window& window, int slot) {
+  auto [image, row, column] = locate(slot, window.rows, window.columns);
+  if (window.step.w == 2) {
+    const int even_columns = (window.columns.value + 1) / 2;
+    column = column < even_columns ? 2 * column : 2 * (column - even_columns) + 1;
+  }
+  row *= window.spacing.h;
+  column *= window.spacing.w;
+  return {
+      .pixel = (image * window.tensor.h + row) * window.tensor.w + column,
+      .position = pack_position(slot < window.pixels ? image : Window::kSideLimit, row, column)};
 }
 
-/// All tiles have the same shape, so their divisions are done once, here.
-__device__ __forceinline__ void tabulate(const Window& window) {
-  const int even_columns = (window.columns.value + 1) / 2;
+__device__ __forceinline__ WindowPlace place_of(const Window& window, Box tile, Extent shift) {
+  const Box& tensor = window.tensor;
+  const int image = tile.n * window.advance.n;
+  const int row = tile.h * window.advance.h + window.origin.h + shift.h;
+  const int column = tile.w * window.advance.w + window.origin.w + shift.w;
+  const auto clamped = [](int value, int most) { return min(max(value, 0), most); };
+  return {.first_pixel = (image * tensor.h + row) * tensor.w + column,
+          .above_begin = kSpareBits - pack_position(0, max(-row, 0), max(-column, 0)),
+          .below_end = kSpareBits - pack_position(1, 1, 1) +
+                       pack_position(clamped(tensor.n - image, Window::kSideLimit),
+                                     clamped(tensor.h - row, Window::kSideLimit),
+                                     clamped(tensor.w - column, 4 * Window::kSideLimit))};
+}
+
+__device__ __forceinline__ int tile_at(int turn) { return blockIdx.y + turn * gridDim.y; }
+
+/// Does all of a window's divisions, once and spread over the block: the main loop only looks up
+/// slots and places. With `phases`, there is a place for each of the correlation's.
+__device__ __forceinline__ void tabulate(const Block& block, const Window& window, int phases = 1) {
+  const Schedule& schedule = block.plan.schedule;
 #pragma unroll 1
   for (int slot = thread_index(); slot < window.slots; slot += thread_count()) {
-    auto [image, row, column] = locate(slot, window.rows, window.columns);
-    if (window.step.w == 2) {
-      column = column < even_columns ? 2 * column : 2 * (column - even_columns) + 1;
+    block.shared.at<SlotEntry>(window.table, slot) = entry_of(window, slot);
+  }
+#pragma unroll 1
+  for (int turn = thread_index(); turn < schedule.turns; turn += thread_count()) {
+    const Box tile = locate(tile_at(turn), schedule.tiles_down, schedule.tiles_across);
+#pragma unroll 1
+    for (int phase = 0; phase < phases; ++phase) {
+      const Extent shift =
+          phase == 0 ? Extent{0, 0} : block.plan.correlation.phases.items[phase].offset;
+      block.shared.at<WindowPlace>(window.places, turn * phases + phase) =
+          place_of(window, tile, shift);
     }
-    row *= window.spacing.h;
-    column *= window.spacing.w;
-    slot_entry(window, slot) = {
-        .pixel = (image * window.tensor.h + row) * window.tensor.w + column,
-        .position = pack_position(slot < window.pixels ? image : Window::kSideLimit, row, column)};
   }
 }
 
@@ -62,55 +99,39 @@ __device__ __forceinline__ int first_slot(const Schedule& schedule, const Window
   return (image * window.rows.value + row * window.step.h) * window.columns.value + column;
 }
 
-/// A window at one tile.
+/// A window at one of its tabulated places.
 class PlacedWindow {
  public:
-  __device__ __forceinline__ PlacedWindow(const Window& window, Box tile, Extent shift = {0, 0})
-      : window_(window) {
-    const Box& tensor = window.tensor;
-    const int image = tile.n * window.advance.n;
-    const int row = tile.h * window.advance.h + window.origin.h + shift.h;
-    const int column = tile.w * window.advance.w + window.origin.w + shift.w;
-    const auto clamped = [](int value, int most) { return min(max(value, 0), most); };
-    first_pixel_ = (image * tensor.h + row) * tensor.w + column;
-    above_begin_ = kSpareBits - pack_position(0, max(-row, 0), max(-column, 0));
-    below_end_ = kSpareBits - pack_position(1, 1, 1) +
-                 pack_position(min(tensor.n - image, Window::kSideLimit),
-                               clamped(tensor.h - row, Window::kSideLimit),
-                               clamped(tensor.w - column, 4 * Window::kSideLimit));
-  }
-
   struct Pixel {
     int index;
     /// False for padding, and past the tensor's edge.
     bool exists;
   };
 
+  __device__ __forceinline__ PlacedWindow(const Block& block, const Window& window, int place)
+      : block_(block),
+        table_(window.table),
+        place_(block.shared.at<WindowPlace>(window.places, place)) {}
+
   __device__ __forceinline__ Pixel operator[](int slot) const {
-    const SlotEntry entry = slot_entry(window_, slot);
-    const uint32_t within = (above_begin_ + entry.position) & (below_end_ - entry.position);
-    return {first_pixel_ + entry.pixel, (~within & kSpareBits) == 0};
+    const SlotEntry entry = block_.shared.at<SlotEntry>(table_, slot);
+    const uint32_t within =
+        (place_.above_begin + entry.position) & (place_.below_end - entry.position);
+    return {place_.first_pixel + entry.pixel, (~within & kSpareBits) == 0};
   }
 
  private:
-  static constexpr uint32_t kSpareBits = 1U << 31U | 1U << 21U | 1U << 11U;
-
-  const Window& window_;
-  int first_pixel_;
-  uint32_t above_begin_;
-  uint32_t below_end_;
+  const Block& block_;
+  int table_;
+  WindowPlace place_;
 };
 
 struct Step {
-  int tile_index;
+  int turn;
   int round;
   int chunk;
   /// The offset of its stage.
   int stage;
-
-  __device__ __forceinline__ Box tile(const Schedule& schedule) const {
-    return locate(tile_index, schedule.tiles_down, schedule.tiles_across);
-  }
 
   __device__ __forceinline__ void advance(const Schedule& schedule) {
     stage += schedule.stage_bytes;
@@ -121,7 +142,7 @@ struct Step {
     chunk = 0;
     if (++round < schedule.rounds) return;
     round = 0;
-    tile_index += static_cast<int>(gridDim.y);
+    ++turn;
   }
 };
 
@@ -133,10 +154,11 @@ struct Step {
 template <class SetUp, class Fetch, class Prepare, class Compute>
 __device__ __forceinline__ void run_pipeline(const Schedule& schedule, SetUp set_up, Fetch fetch,
                                              Prepare prepare, Compute compute) {
-  Step current{static_cast<int>(blockIdx.y), 0, 0, schedule.first_stage};
+  const int turns = schedule.turns - (tile_at(schedule.turns - 1) < schedule.tiles ? 0 : 1);
+  Step current{0, 0, 0, schedule.first_stage};
   Step ahead = current;
   const auto fetch_ahead = [&] {
-    if (ahead.tile_index < schedule.tiles) fetch(ahead);
+    if (ahead.turn < turns) fetch(ahead);
     commit_copies();
     ahead.advance(schedule);
   };
@@ -147,7 +169,7 @@ __device__ __forceinline__ void run_pipeline(const Schedule& schedule, SetUp set
   __syncthreads();  // and so is all that `set_up` wrote
 
 #pragma unroll 1
-  for (; current.tile_index < schedule.tiles; current.advance(schedule)) {
+  for (; current.turn < turns; current.advance(schedule)) {
     wait_for_copies(schedule.stages - 2);
     prepare(current);
     __syncthreads();  // this stage is ready, and nobody still reads the one before

@@ -44,7 +44,7 @@ Axes axes_of(const ConvTask& task) {
             .h = {input.h, output.h, kernel.h, stride.h, padding.h},
             .w = {input.w, output.w, kernel.w, stride.w, padding.w}};
   // A stem's columns are pairs of pixels, and the depth of a tap runs along several of them.
-  if (task.is_stem) {
+  if (task.is_stem()) {
     axes.w = {input.w / 2, output.w, weight_layout_of(task).inputs / kOctet, 1,
               ceil_div(padding.w, 2)};
   }
@@ -131,9 +131,10 @@ class Planner {
   /// The channels that a correlation sums over, padded to the 32 bytes that it takes at once.
   int depth() const {
     const int channels = task_.is_forward() ? plan_.layout.inputs : task_.problem.outputs;
-    return round_up(channels, 2 * kPacketBytes / element_);
+    return round_up(channels, kTermBytes / element_);
   }
 
+  int threads() const { return plan_.warps * 32; }
   int chunk() const { return task_.is_forward() ? tiling_.inputs : tiling_.outputs; }
 
   void plan_tiles() {
@@ -144,13 +145,14 @@ class Planner {
                       .tile_columns = Divisor::of(tile.w),
                       .tile_pixels = tile.count(),
                       .tiles = tiles.count(),
+                      .turns = ceil_div(tiles.count(), tiling_.workers),
                       .tiles_down = Divisor::of(tiles.h),
                       .tiles_across = Divisor::of(tiles.w),
                       .chunks = task_.correlates() ? ceil_div(depth(), chunk()) : 1,
                       .stages = tiling_.stages};
   }
 
-  Window plan_window(SpanOf span_of, int least_slots = 0) {
+  Window plan_window(SpanOf span_of, int least_slots = 0, int phases = 1) {
     const Span h = span_of(axes_.h, tiling_.tile.h);
     const Span w = span_of(axes_.w, tiling_.tile.w);
     const int pixels = tiling_.tile.n * h.size * w.size;
@@ -164,7 +166,8 @@ class Planner {
             .advance = {tiling_.tile.n, h.advance, w.advance},
             .spacing = {h.spacing, w.spacing},
             .step = {h.step, w.step},
-            .table = reserve(fixed_bytes_, slots * sizeof(SlotEntry))};
+            .table = reserve(fixed_bytes_, slots * sizeof(SlotEntry)),
+            .places = reserve(fixed_bytes_, sizeof(WindowPlace) * plan_.schedule.turns * phases)};
   }
 
   /// Eight neighbouring slots of an octet must lie in different banks, and so should the octets
@@ -172,6 +175,7 @@ class Planner {
   int lay_out(OperandTile& tile, int channels) const {
     const int octets = channels / kOctet;
     tile.octets = Divisor::of(octets);
+    tile.slot_step = threads() / octets;
     if (element_ == sizeof(float)) {
       tile.octet_pitch = kOctet * element_;
       tile.slot_pitch = channels * element_ + kPacketBytes;
@@ -193,8 +197,8 @@ class Planner {
   void plan_input() {
     OperandTile& tile = plan_.input;
     tile.window = plan_window(input_span);
-    tile.offset = reserve(stage_bytes_, lay_out(tile, task_.is_stem ? kOctet : tiling_.inputs));
-    if (task_.is_stem) tile.octet_pitch = tile.slot_pitch;
+    tile.offset = reserve(stage_bytes_, lay_out(tile, task_.is_stem() ? kOctet : tiling_.inputs));
+    if (task_.is_stem()) tile.octet_pitch = tile.slot_pitch;
     if (task_.input_is_pending) plan_coefficients<2>(tile);
   }
 
@@ -204,13 +208,18 @@ class Planner {
     const int bytes = lay_out(tile, tiling_.outputs);
     tile.offset = reserve(stage_bytes_, bytes);
     if (!task_.gradient_has_raw) return;
-    tile.raw_offset = reserve(stage_bytes_, bytes);
+    tile.raw_distance = reserve(stage_bytes_, bytes) - tile.offset;
     plan_coefficients<3>(tile);
   }
 
   int input_tap_offset(int tap) const {
     const int columns = plan_.layout.taps / axes_.h.kernel;
     return slot_at(plan_.input.window, tap / columns, tap % columns) * plan_.input.slot_pitch;
+  }
+
+  void add_tap(int tap, int source_offset) {
+    tap_offsets_.push_back(source_offset);
+    plan_.correlation.taps.push_back(tap);
   }
 
   void add_backward_phase(Extent phase) {
@@ -223,7 +232,7 @@ class Planner {
       if (!axes_.h.connects(phase.h, row) || !axes_.w.connects(phase.w, column)) continue;
       const int slot = slot_at(window, axes_.h.reach(phase.h, row) - window.origin.h,
                                axes_.w.reach(phase.w, column) - window.origin.w);
-      correlation.taps.push_back({slot * plan_.gradient.slot_pitch, tap});
+      add_tap(tap, slot * plan_.gradient.slot_pitch);
     }
     correlation.phases.push_back({first_tap, correlation.taps.size, phase});
   }
@@ -235,12 +244,11 @@ class Planner {
     correlation.depth = depth();
     correlation.chunk = chunk();
     const int rows = correlation.warps.rows * tiling_.kernel.correlation.rows * kFragmentSide;
-    correlation.result = plan_window(task_.is_forward() ? output_span : phase_span, rows);
     correlation.coefficients =
         reserve(fixed_bytes_, correlation.columns / kOctet * sizeof(Coefficients<2>));
     if (task_.is_forward()) {
       for (int tap = 0; tap < plan_.layout.taps; ++tap) {
-        correlation.taps.push_back({input_tap_offset(tap), tap});
+        add_tap(tap, input_tap_offset(tap));
       }
       correlation.phases.push_back({.end_tap = plan_.layout.taps});
     } else {
@@ -248,6 +256,8 @@ class Planner {
         add_backward_phase({phase / axes_.w.stride, phase % axes_.w.stride});
       }
     }
+    correlation.result =
+        plan_window(task_.is_forward() ? output_span : phase_span, rows, correlation.phases.size);
     if (plan_.schedule.chunks > 1) plan_.schedule.rounds = correlation.phases.size;
     plan_weights();
   }
@@ -262,19 +272,32 @@ class Planner {
     const int held_depth = is_kept ? depth() : chunk();
     const int inputs = task_.is_forward() ? held_depth : correlation.columns;
     const int outputs = task_.is_forward() ? correlation.columns : held_depth;
-    const int threads = plan_.warps * 32;
-    const int row_threads = std::min(threads, taps * inputs / kOctet);
+    const int row_threads = std::min(threads(), taps * inputs / kOctet);
     // An odd number of packets, so that eight rows lie in different banks.
     const int pitch = taps * inputs * element_ + kPacketBytes;
     plan_.correlation.weights = {.is_kept = is_kept,
                                  .outputs = outputs,
                                  .input_octets = Divisor::of(inputs / kOctet),
                                  .row_threads = Divisor::of(row_threads),
-                                 .row_step = threads / row_threads,
-                                 .tap_pitch = inputs * element_,
+                                 .row_step = threads() / row_threads,
                                  .pitch = pitch,
                                  .offset = reserve(is_kept ? fixed_bytes_ : stage_bytes_,
                                                    static_cast<size_t>(outputs) * pitch)};
+    for (const Phase& phase : correlation.phases) add_terms(phase, inputs * element_);
+  }
+
+  void add_terms(const Phase& phase, int tap_pitch) {
+    const OperandTile& source = task_.is_forward() ? plan_.input : plan_.gradient;
+    const WeightTile& weights = plan_.correlation.weights;
+    const int depth_pitch = task_.is_forward() ? element_ : weights.pitch;
+    const int first_held = weights.is_kept ? 0 : phase.first_tap;
+    for (int depth = 0; depth < chunk(); depth += kTermBytes / element_) {
+      for (int tap = phase.first_tap; tap < phase.end_tap; ++tap) {
+        plan_.correlation.terms.push_back(
+            {.source = tap_offsets_.items[tap] + depth / kOctet * source.octet_pitch,
+             .weight = (tap - first_held) * tap_pitch + depth * depth_pitch});
+      }
+    }
   }
 
   void plan_outer_product() {
@@ -308,6 +331,7 @@ class Planner {
   Axes axes_;
   int element_;
   ConvPlan plan_;
+  InlineList<int, kMostTaps> tap_offsets_;
   int fixed_bytes_ = 0;
   int stage_bytes_ = 0;
 };
@@ -333,7 +357,7 @@ Box grid_of(const ConvTask& task) {
 WeightLayout weight_layout_of(const ConvTask& task) {
   const auto& [geometry, input, outputs, dtype] = task.problem;
   const Shape stored{outputs, geometry.kernel.h, geometry.kernel.w, input.c};
-  if (!task.is_stem) return {.stored = stored, .taps = geometry.taps(), .inputs = input.c};
+  if (!task.is_stem()) return {.stored = stored, .taps = geometry.taps(), .inputs = input.c};
   const int lead = geometry.padding.w % 2;
   return {.stored = stored,
           .taps = stored.h,

@@ -43,12 +43,21 @@ struct Window {
   Extent step;
   /// Of a `SlotEntry` for each slot.
   int table = 0;
+  /// Of a `WindowPlace` for each of the block's tiles, and for each phase if the window has them.
+  int places = 0;
 };
 
 struct alignas(8) SlotEntry {
   /// From the window's first pixel: as a pixel index, and as packed coordinates.
   int pixel;
   uint32_t position;
+};
+
+/// A window at one tile: its first pixel, and the packed bounds of the part that exists.
+struct alignas(16) WindowPlace {
+  int first_pixel;
+  uint32_t above_begin;
+  uint32_t below_end;
 };
 
 /// Per-channel numbers of an octet, and a bit for each channel to which they apply.
@@ -62,11 +71,13 @@ struct alignas(16) Coefficients {
 struct OperandTile {
   Window window;
   Divisor octets;
+  /// How many slots the block's threads cover at once.
+  int slot_step = 0;
   int slot_pitch = 0;
   int octet_pitch = 0;
   int offset = 0;
-  /// Of the raw values that go with a gradient.
-  int raw_offset = 0;
+  /// From a gradient to the raw values that go with it.
+  int raw_distance = 0;
   /// Of the `Coefficients` for all the channels that the block ever stages.
   int coefficients = 0;
   int coefficient_octets = 0;
@@ -100,19 +111,19 @@ struct WeightTile {
   /// The threads that share a row as they load it, and how many rows they load at once.
   Divisor row_threads;
   int row_step = 0;
-  int tap_pitch = 0;
   int pitch = 0;
   /// Within a stage, unless kept.
   int offset = 0;
 };
 
-struct Tap {
-  /// From a grid pixel's first slot to the one that this tap reads.
-  int offset = 0;
-  /// Which of the weights' taps.
-  int index = 0;
+/// One turn of a correlation's inner loop: 32 bytes of the depth, at one tap.
+struct Term {
+  /// From a grid pixel's first slot, and from the weights of the chunk.
+  int source = 0;
+  int weight = 0;
 };
 
+/// Its taps count as in `Correlation::taps`. Its terms go through the taps first.
 struct Phase {
   int first_tap = 0;
   int end_tap = 0;
@@ -120,6 +131,8 @@ struct Phase {
 };
 
 inline constexpr int kMostTaps = 49;
+inline constexpr int kMostTerms = 144;
+inline constexpr int kTermBytes = 32;
 
 /// result[pixel][column] = sum over taps and depth of source[pixel + tap][depth] * weight.
 struct Correlation {
@@ -134,7 +147,10 @@ struct Correlation {
   /// Of the epilogue's `Coefficients`.
   int coefficients = 0;
   InlineList<Phase, 4> phases;
-  InlineList<Tap, kMostTaps> taps;
+  /// The weights' taps, in order of phase.
+  InlineList<uint8_t, kMostTaps> taps;
+  /// Of one chunk, in order of phase.
+  InlineList<Term, kMostTerms> terms;
 };
 
 /// sums[output][tap][input] = sum over pixels of gradient[pixel][output] * input[pixel + tap].
@@ -164,6 +180,8 @@ struct Schedule {
   Divisor tile_columns;
   int tile_pixels = 0;
   int tiles = 0;
+  /// The most tiles that a block takes.
+  int turns = 0;
   Divisor tiles_down;
   Divisor tiles_across;
   /// One for each phase, unless the depth is a single chunk, which then serves all phases.
@@ -183,7 +201,6 @@ struct ConvPlan {
   int output_slices = 1;
   int warps = 0;
   int shared_bytes = 0;
-  int prefetch_step = 64;
   Schedule schedule;
   WeightLayout layout;
   OperandTile input;

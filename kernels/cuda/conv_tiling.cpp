@@ -13,6 +13,10 @@ namespace {
 
 constexpr int kWarpCounts[] = {1, 2, 3, 4, 5, 6, 8, 10, 12, 16};
 constexpr int kMostStages = 4;
+/// Bounds the tables with an entry for each of a block's tiles.
+constexpr int kMostTurns = 64;
+/// Half of CUDA's limit, as the count is rounded up to whole waves.
+constexpr int kMostWorkers = 32768;
 /// The hardware keeps this much of a multiprocessor's shared memory for each block.
 constexpr int kReservedBytes = 1024;
 
@@ -29,7 +33,9 @@ class Search {
 
   std::vector<ConvTiling> tilings() {
     for (const ConvKernel& kernel : kConvKernels) {
-      if (kernel.pass != task_.pass || kernel.dtype != task_.problem.dtype) continue;
+      if (kernel.pass != task_.pass || kernel.dtype != task_.problem.dtype ||
+          kernel.regularity != task_.regularity)
+        continue;
       if (task_.correlates()) {
         vary_correlation({.kernel = kernel});
       } else {
@@ -49,12 +55,11 @@ class Search {
         const Box tile{std::min(capacity / (h * w), grid_.n), h, w};
         const int staged = staged_pixels(task_, tile);
         if (staged == 0 || (task_.sums_weights() && tile.count() % kFragmentSide != 0)) continue;
-        const Box tiles{ceil_div(grid_.n, tile.n), ceil_div(grid_.h, h), ceil_div(grid_.w, w)};
         // Eight pixels that straddle two rows conflict in their banks, and short rows waste DRAM
         // bursts.
         const double conflicts = w % 8 == 0 || grid_.h == 1 ? 0 : 2.0 / w;
         const double work =
-            tiles.count() * (capacity * (2 + conflicts) + staged + 2.0 * tile.n * h);
+            tile_count(tile) * (capacity * (2 + conflicts) + staged + 2.0 * tile.n * h);
         if (work < least) {
           least = work;
           best = tile;
@@ -90,13 +95,14 @@ class Search {
   }
 
   void vary_chunk(ConvTiling tiling) {
-    const int granule = 32 / size_of(task_.problem.dtype);
+    const int granule = kTermBytes / size_of(task_.problem.dtype);
     const int depth =
         round_up(task_.is_forward() ? layout_.inputs : task_.problem.outputs, granule);
     for (const int granules : kWarpCounts) {
       const int chunk = granules * granule;
       if (chunk > depth || !is_snug(depth, chunk, granule)) continue;
-      if (task_.is_stem && chunk != depth) continue;
+      if (task_.is_stem() && chunk != depth) continue;
+      if (granules * layout_.taps > kMostTerms) break;
       (task_.is_forward() ? tiling.inputs : tiling.outputs) = chunk;
       tiling.keeps_weights = true;
       const size_t before = found_.size();
@@ -115,6 +121,7 @@ class Search {
 
   void add_outer_product(ConvTiling tiling) {
     tiling.outputs = round_up(task_.problem.outputs, tiling.kernel.outer.rows * kFragmentSide);
+    if (tiling.outputs / kFragmentSide * layout_.taps > kMostTerms) return;
     tiling.keeps_weights = true;
     tiling.outer = team_for(tiling);
     if (tiling.outer.count() > tiling.kernel.resident_warps) return;
@@ -130,7 +137,7 @@ class Search {
       for (const int groups : kWarpCounts) {
         tiling.inputs = groups * kFragmentSide;
         if (!is_snug(layout_.inputs, tiling.inputs, kFragmentSide)) continue;
-        if (task_.is_stem && tiling.inputs != layout_.inputs) continue;
+        if (task_.is_stem() && tiling.inputs != layout_.inputs) continue;
         tiling.outer = team_for(tiling);
         vary_teams(tiling);
       }
@@ -146,18 +153,26 @@ class Search {
     }
   }
 
+  int tile_count(Box tile) const {
+    return ceil_div(grid_.n, tile.n) * ceil_div(grid_.h, tile.h) * ceil_div(grid_.w, tile.w);
+  }
+
   void vary_blocks(ConvTiling tiling) {
     if (tiling.tile.count() == 0) return;
+    const int tiles = tile_count(tiling.tile);
+    const int least_workers = ceil_div(tiles, kMostTurns);
+    if (least_workers > kMostWorkers) return;
     for (tiling.stages = 2; tiling.stages <= kMostStages; ++tiling.stages) {
+      // No later choice of workers takes more shared memory than this one.
+      tiling.workers = least_workers;
       const ConvPlan plan = make_plan(task_, tiling);
       if (std::max(plan.input.octets.value, plan.gradient.octets.value) > 32 * plan.warps) return;
       const int resident = resident_blocks(plan, on_);
       if (resident == 0) return;
-      const int slices = plan.column_slices * plan.output_slices;
       const auto add = [&](int blocks) {
-        // The fewest workers that need no more turns.
-        const int tiles = plan.schedule.tiles;
-        tiling.workers = ceil_div(tiles, ceil_div(tiles, std::max(1, blocks / slices)));
+        const int wave = std::max(1, blocks / (plan.column_slices * plan.output_slices));
+        const int turns = ceil_div(tiles, round_up(least_workers, wave));
+        tiling.workers = ceil_div(tiles, turns);
         found_.push_back(tiling);
       };
       add(resident * on_.multiprocessors);

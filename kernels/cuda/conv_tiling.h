@@ -1,6 +1,7 @@
 // The ways in which a convolution can be spread over the GPU, and the choice among them.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -10,17 +11,26 @@ namespace rankfold::cuda {
 
 enum class ConvPass : uint8_t { kForward, kDataGradient, kWeightGradient, kBothGradients };
 
+/// What a kernel may assume of its operands.
+enum class Regularity : uint8_t {
+  /// Pixels and weights are on 16-byte boundaries, and channels come in whole, uniform octets.
+  kRegular,
+  /// Likewise, but the input is plain bf16 with pixels of 8 bytes, and is read two at a time.
+  kStem,
+  kRagged,
+};
+
 /// All that a launch's layout and cost depend on.
 struct ConvTask {
   ConvProblem problem;
   ConvPass pass = ConvPass::kForward;
-  /// The input is bf16 with pixels of 8 bytes, and is read two pixels at a time.
-  bool is_stem = false;
+  Regularity regularity = Regularity::kRegular;
   bool input_is_pending = false;
   bool gradient_has_raw = false;
   /// How many tensors the epilogue reads: a residual, an earlier gradient, raw values.
   int epilogue_reads = 0;
 
+  bool is_stem() const { return regularity == Regularity::kStem; }
   bool is_forward() const { return pass == ConvPass::kForward; }
   bool correlates() const { return pass != ConvPass::kWeightGradient; }
   bool sums_weights() const { return !is_forward() && pass != ConvPass::kDataGradient; }
@@ -58,39 +68,56 @@ struct ConvKernel {
   WarpShape outer;
   /// How many warps the registers of a multiprocessor must hold.
   int resident_warps = 16;
+  Regularity regularity = Regularity::kRegular;
 
   friend bool operator==(const ConvKernel&, const ConvKernel&) = default;
 };
 
-inline constexpr ConvKernel kConvKernels[] = {
-    {ConvPass::kForward, DType::kBFloat16, {8, 2}, {}, 8},
-    {ConvPass::kForward, DType::kBFloat16, {4, 2}, {}, 16},
-    {ConvPass::kForward, DType::kBFloat16, {2, 2}, {}, 16},
-    {ConvPass::kForward, DType::kBFloat16, {4, 1}, {}, 16},
-    {ConvPass::kForward, DType::kBFloat16, {1, 1}, {}, 24},
-    {ConvPass::kForward, DType::kFloat32, {2, 2}, {}, 12},
-    {ConvPass::kForward, DType::kFloat32, {2, 1}, {}, 16},
-    {ConvPass::kDataGradient, DType::kBFloat16, {8, 2}, {}, 8},
-    {ConvPass::kDataGradient, DType::kBFloat16, {4, 2}, {}, 12},
-    {ConvPass::kDataGradient, DType::kBFloat16, {2, 2}, {}, 16},
-    {ConvPass::kDataGradient, DType::kBFloat16, {2, 1}, {}, 16},
-    {ConvPass::kDataGradient, DType::kFloat32, {2, 2}, {}, 12},
-    {ConvPass::kDataGradient, DType::kFloat32, {2, 1}, {}, 12},
-    {ConvPass::kWeightGradient, DType::kBFloat16, {}, {4, 3}, 12},
-    {ConvPass::kWeightGradient, DType::kBFloat16, {}, {4, 2}, 16},
-    {ConvPass::kWeightGradient, DType::kBFloat16, {}, {2, 9}, 8},
-    {ConvPass::kWeightGradient, DType::kBFloat16, {}, {2, 3}, 16},
-    {ConvPass::kWeightGradient, DType::kBFloat16, {}, {2, 2}, 16},
-    {ConvPass::kWeightGradient, DType::kBFloat16, {}, {1, 3}, 24},
-    {ConvPass::kWeightGradient, DType::kFloat32, {}, {2, 3}, 16},
-    {ConvPass::kWeightGradient, DType::kFloat32, {}, {1, 4}, 16},
-    {ConvPass::kBothGradients, DType::kBFloat16, {2, 1}, {1, 3}, 16},
-    {ConvPass::kBothGradients, DType::kBFloat16, {2, 1}, {2, 3}, 12},
-    {ConvPass::kBothGradients, DType::kBFloat16, {1, 2}, {2, 2}, 16},
-    {ConvPass::kBothGradients, DType::kBFloat16, {2, 2}, {2, 2}, 12},
-    {ConvPass::kBothGradients, DType::kBFloat16, {2, 2}, {2, 3}, 12},
-    {ConvPass::kBothGradients, DType::kBFloat16, {2, 2}, {2, 9}, 8},
-};
+inline constexpr auto kConvKernels = [] {
+  using enum ConvPass;
+  using enum DType;
+  using enum Regularity;
+  return std::to_array<ConvKernel>({
+      {kForward, kBFloat16, {8, 2}, {}, 8},
+      {kForward, kBFloat16, {4, 2}, {}, 16},
+      {kForward, kBFloat16, {2, 2}, {}, 20},
+      {kForward, kBFloat16, {4, 1}, {}, 20},
+      {kForward, kBFloat16, {1, 1}, {}, 24},
+      {kForward, kBFloat16, {4, 1}, {}, 20, kStem},
+      {kForward, kBFloat16, {2, 2}, {}, 16, kRagged},
+      {kForward, kBFloat16, {2, 1}, {}, 16, kRagged},
+      {kForward, kFloat32, {2, 2}, {}, 12, kRagged},
+      {kForward, kFloat32, {2, 1}, {}, 16, kRagged},
+      {kDataGradient, kBFloat16, {8, 2}, {}, 8},
+      {kDataGradient, kBFloat16, {4, 2}, {}, 12},
+      {kDataGradient, kBFloat16, {2, 2}, {}, 16},
+      {kDataGradient, kBFloat16, {2, 1}, {}, 20},
+      {kDataGradient, kBFloat16, {2, 2}, {}, 12, kRagged},
+      {kDataGradient, kBFloat16, {2, 1}, {}, 16, kRagged},
+      {kDataGradient, kFloat32, {2, 2}, {}, 12, kRagged},
+      {kDataGradient, kFloat32, {2, 1}, {}, 12, kRagged},
+      {kWeightGradient, kBFloat16, {}, {4, 3}, 12},
+      {kWeightGradient, kBFloat16, {}, {4, 2}, 16},
+      {kWeightGradient, kBFloat16, {}, {4, 4}, 8},
+      {kWeightGradient, kBFloat16, {}, {2, 9}, 8},
+      {kWeightGradient, kBFloat16, {}, {2, 3}, 16},
+      {kWeightGradient, kBFloat16, {}, {2, 2}, 20},
+      {kWeightGradient, kBFloat16, {}, {1, 4}, 20},
+      {kWeightGradient, kBFloat16, {}, {1, 3}, 20, kStem},
+      {kWeightGradient, kBFloat16, {}, {2, 3}, 16, kRagged},
+      {kWeightGradient, kBFloat16, {}, {1, 4}, 16, kRagged},
+      {kWeightGradient, kFloat32, {}, {2, 3}, 12, kRagged},
+      {kWeightGradient, kFloat32, {}, {1, 4}, 16, kRagged},
+      {kBothGradients, kBFloat16, {2, 1}, {1, 3}, 16},
+      {kBothGradients, kBFloat16, {2, 1}, {1, 9}, 12},
+      {kBothGradients, kBFloat16, {2, 1}, {2, 3}, 12},
+      {kBothGradients, kBFloat16, {1, 2}, {2, 2}, 16},
+      {kBothGradients, kBFloat16, {2, 2}, {2, 2}, 12},
+      {kBothGradients, kBFloat16, {2, 2}, {2, 3}, 12},
+      {kBothGradients, kBFloat16, {2, 2}, {2, 9}, 8},
+      {kBothGradients, kBFloat16, {2, 2}, {1, 4}, 12, kRagged},
+  });
+}();
 
 /// Warps along the rows, the columns and the summed dimension of a product.
 struct WarpGrid {

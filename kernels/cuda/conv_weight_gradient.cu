@@ -9,23 +9,22 @@
 namespace rankfold::cuda {
 namespace {
 
-template <class T, int kOutputs, int kUnits, int kThreads>
+template <class F, int kOutputs, int kUnits, int kThreads>
 __global__ void __launch_bounds__(kThreads, 1)
     conv_weight_gradient(const __grid_constant__ ConvPlan plan,
                          const __grid_constant__ ConvBackward op, const ConvPartials partials) {
-  const StagedInput<T> input{plan, op.input, static_cast<int>(blockIdx.x) * plan.outer.inputs};
-  const StagedGradient<T> gradient{plan, op.output_gradient,
-                                   static_cast<int>(blockIdx.z) * plan.outer.outputs};
-  OuterMultiplier<T, WarpShape{kOutputs, kUnits}> outer(plan);
+  const Block block{plan};
+  const StagedInput<F> input(block, op.input, static_cast<int>(blockIdx.x) * plan.outer.inputs);
+  const StagedGradient<F> gradient(block, op.output_gradient,
+                                   static_cast<int>(blockIdx.z) * plan.outer.outputs);
+  OuterMultiplier<F, WarpShape{kOutputs, kUnits}> outer(block);
 
-  tabulate(plan.input.window);
-  tabulate(plan.gradient.window);
+  wait_for_earlier_kernels();
   run_pipeline(
       plan.schedule,
       [&] {
         input.set_up();
         gradient.set_up();
-        outer.set_up();
       },
       [&](const Step& step) {
         input.fetch(step);
@@ -90,6 +89,7 @@ __global__ void __launch_bounds__(kSumThreads)
   const int64_t worker_size = int64_t{block_size} * gridDim.y * gridDim.z;
   const float4* own = partial_weights + (blockIdx.z * gridDim.y + blockIdx.y) * block_size + index;
   float4 total{};
+  wait_for_earlier_kernels();
   if (index < block_size) {
 #pragma unroll 8
     for (int worker = threadIdx.y; worker < plan.workers; worker += blockDim.y) {
@@ -111,7 +111,7 @@ void launch_weight_gradient(const ConvPlan& plan, const ConvBackward& op,
                             const ConvPartials& partials, Cuda on) {
   const auto instance = []<int kKernel>(KernelIndex<kKernel>) {
     constexpr WarpShape kShape = kConvKernels[kKernel].outer;
-    return conv_weight_gradient<ElementOf<kKernel>, kShape.rows, kShape.columns,
+    return conv_weight_gradient<FormatOf<kKernel>, kShape.rows, kShape.columns,
                                 kMostThreads<kKernel>>;
   };
   dispatch<ConvPass::kWeightGradient>(instance, plan, op, partials, on);
@@ -125,7 +125,8 @@ void launch_weight_sum(const ConvPlan& plan, const float* partial_weights, float
   const int blocks = ceil_div(plan.outer.block_fragments() * 2 * kWarpSize, quartets);
   launch(conv_weight_sum,
          {.blocks = dim3(blocks, plan.column_slices, plan.output_slices),
-          .threads = dim3(quartets, shares)},
+          .threads = dim3(quartets, shares),
+          .starts_early = true},
          on, plan, reinterpret_cast<const float4*>(partial_weights), weight_gradient);
 }
 

@@ -8,21 +8,51 @@
 
 namespace rankfold::cuda {
 
-/// The block's dynamic shared memory, addressed by byte offset.
+/// The block's dynamic shared memory, by byte offset. Whole warps must construct this.
+class SharedMemory {
+ public:
+  /// The shuffle hides that the base is a constant. On sm_90 the compiler would otherwise derive it
+  /// anew from a slow special register, inside loops.
+  __device__ __forceinline__ SharedMemory() {
+    extern __shared__ __align__(128) std::byte dynamic_shared[];
+    base_ = __shfl_sync(~0U, static_cast<uint32_t>(__cvta_generic_to_shared(dynamic_shared)), 0);
+  }
+
+  __device__ __forceinline__ uint32_t address(int offset) const { return base_ + offset; }
+
+  /// The `index`-th of the array at `offset`.
+  template <class T>
+  __device__ __forceinline__ T& at(int offset, int index = 0) const {
+    const uint32_t own = address(offset + index * static_cast<int>(sizeof(T)));
+    return *static_cast<T*>(__cvta_shared_to_generic(own));
+  }
+
+ private:
+  uint32_t base_;
+};
+
+/// `first` plus `index` times `bytes`, in the one instruction that the compiler rarely finds.
 template <class T>
-__device__ __forceinline__ T& shared_at(int offset) {
-  extern __shared__ __align__(128) std::byte dynamic_shared[];
-  return *reinterpret_cast<T*>(dynamic_shared + offset);
+__device__ __forceinline__ T* stride_from(T* first, int index, int bytes) {
+  T* result;
+  asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(result) : "r"(index), "r"(bytes), "l"(first));
+  __builtin_assume(__isGlobal(result));
+  return result;
 }
 
-__device__ __forceinline__ uint32_t shared_address(int offset) {
-  return static_cast<uint32_t>(__cvta_generic_to_shared(&shared_at<std::byte>(0))) + offset;
+/// Starts to fill 16 bytes of shared memory from `source`, or with zeros if it does not exist.
+__device__ __forceinline__ void copy_async(uint32_t address, const void* source, bool exists) {
+  asm volatile(
+      "{ .reg .pred absent; setp.eq.u32 absent, %2, 0;"
+      "  cp.async.cg.shared.global [%0], [%1], 16, absent; }" ::"r"(address),
+      "l"(source), "r"(static_cast<uint32_t>(exists))
+      : "memory");
 }
 
-/// Starts to fill 16 bytes of shared memory with `bytes` from `source`, and zeros after them.
-__device__ __forceinline__ void copy_async(int offset, const void* source, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(offset)),
-               "l"(source), "r"(bytes)
+/// Likewise, with `bytes` from `source` and zeros after them.
+__device__ __forceinline__ void copy_part_async(uint32_t address, const void* source, int bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(source),
+               "r"(bytes)
                : "memory");
 }
 
@@ -45,19 +75,19 @@ struct Matrices {
   uint32_t words[4];
 };
 
-/// Lane l gives the offset of row l % 8 of matrix l / 8.
+/// Lane l gives the address of row l % 8 of matrix l / 8.
 template <bool kTransposes>
-__device__ __forceinline__ Matrices load_matrices(int row_offset) {
+__device__ __forceinline__ Matrices load_matrices(uint32_t row_address) {
   Matrices loaded;
   auto& [first, second, third, fourth] = loaded.words;
   if constexpr (kTransposes) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(first), "=r"(second), "=r"(third), "=r"(fourth)
-                 : "r"(shared_address(row_offset)));
+                 : "r"(row_address));
   } else {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(first), "=r"(second), "=r"(third), "=r"(fourth)
-                 : "r"(shared_address(row_offset)));
+                 : "r"(row_address));
   }
   return loaded;
 }
