@@ -25,8 +25,12 @@ std::string to_string(const Shape& shape) {
 }
 
 bool Region::overlaps(const Region& other) const {
+  const auto reach = [packet = 16 / size_of(storage->dtype)](ChannelRange range) {
+    return ChannelRange{range.begin, round_up(range.end, packet)};
+  };
   return storage == other.storage && first_element < other.end_element &&
-         other.first_element < end_element && !channels.intersect(other.channels).empty();
+         other.first_element < end_element &&
+         !reach(channels).intersect(reach(other.channels)).empty();
 }
 
 bool Region::covers(const Region& other) const {

@@ -47,6 +47,7 @@ struct Region {
   int64_t end_element = 0;
   ChannelRange channels;
 
+  /// Counts the channels up to the next 16-byte boundary, which a kernel may read (see `View`).
   bool overlaps(const Region& other) const;
   bool covers(const Region& other) const;
 };

@@ -137,6 +137,13 @@ TEST(Planner, WritersOfDifferentChannelsRunSideBySide) {
   EXPECT_EQ(plan.dependencies, (std::vector<std::vector<int>>{{}, {}, {1, 0}, {2}}));
 }
 
+TEST(Planner, ChannelsThatShareAVectorLoadTakeTurns) {
+  const Tensor both = Tensor::planned({.w = 4, .c = 8}, DType::kFloat32);
+  const Plan plan = make_plan(
+      {{{both.channels({0, 3}).region(), false}}, {{both.channels({3, 8}).region(), true}}}, 0);
+  EXPECT_EQ(plan.dependencies, (std::vector<std::vector<int>>{{}, {0}}));
+}
+
 TEST(Program, SurvivesTheGrowthOfASharedArena) {
   RandomGraph graph{Random(1)};
   Arena arena(graph.tape.device(), false);
