@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # Test bodies run once; optimising them would only slow the build. The references do the real work.
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS *_test.cpp)
-set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(${test_sources} support/convolution.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp reference/*.cpp)
 add_library(test_support STATIC ${support_sources})

@@ -41,8 +41,8 @@ void decompose(Module& module, const DecompositionRequest& request, bool from_tr
           layer.kappa);
     }
   }
-  say("Factorised {} convolutions with {} in {:.1f}s, to {:.0f}% of the parameters{}", layers.size(),
-      scheme, stopwatch.seconds(), 100.0 * count_parameters(module) / before,
+  say("Factorised {} convolutions with {} in {:.1f}s, to {:.0f}% of the parameters{}",
+      layers.size(), scheme, stopwatch.seconds(), 100.0 * count_parameters(module) / before,
       from_trained ? fmt::format("; mean relative error {:.2f}", error) : "");
 }
 

@@ -156,7 +156,7 @@ class Trainer {
     const OptimizerStatus status = stepper_.optimizer().status();
     const int skipped = status.skipped - std::exchange(skipped_before_, status.skipped);
     if (skipped == losses.batches() ||
- std::max(status.skipped_in_a_row, losses.bad_in_a_row()) >= kMostSkippedInARow) {
+        std::max(status.skipped_in_a_row, losses.bad_in_a_row()) >= kMostSkippedInARow) {
       throw std::runtime_error(fmt::format(
           "training diverged in epoch {}: the loss or its gradient was not finite in {} batches. "
           "Try a lower --lr than {}.{}",

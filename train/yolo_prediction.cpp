@@ -23,7 +23,8 @@ std::vector<fs::path> find_pictures(const fs::path& source) {
 /// Mirrors the source's folders, and adds .jpg rather than replace an extension, so that different
 /// pictures keep different names.
 fs::path drawing_path(const fs::path& folder, const fs::path& source, const fs::path& picture) {
-  fs::path path = folder / (picture == source ? picture.filename() : picture.lexically_relative(source));
+  fs::path path =
+      folder / (picture == source ? picture.filename() : picture.lexically_relative(source));
   if (path.extension() != ".jpg" && path.extension() != ".png") path += ".jpg";
   while (fs::exists(path)) path += ".jpg";
   fs::create_directories(path.parent_path());

@@ -12,11 +12,11 @@ namespace rankfold {
 
 /// Under the names that the command line and args.yaml use.
 inline constexpr std::pair<const char*, float Augmentation::*> kAugmentationSettings[] = {
-    {"mosaic", &Augmentation::mosaic}, {"degrees", &Augmentation::degrees},
+    {"mosaic", &Augmentation::mosaic},       {"degrees", &Augmentation::degrees},
     {"translate", &Augmentation::translate}, {"scale", &Augmentation::scale},
-    {"shear", &Augmentation::shear}, {"hsv_h", &Augmentation::hsv_h},
-    {"hsv_s", &Augmentation::hsv_s}, {"hsv_v", &Augmentation::hsv_v},
-    {"flipud", &Augmentation::flipud}, {"fliplr", &Augmentation::fliplr}};
+    {"shear", &Augmentation::shear},         {"hsv_h", &Augmentation::hsv_h},
+    {"hsv_s", &Augmentation::hsv_s},         {"hsv_v", &Augmentation::hsv_v},
+    {"flipud", &Augmentation::flipud},       {"fliplr", &Augmentation::fliplr}};
 
 struct YoloTraining {
   std::filesystem::path data;

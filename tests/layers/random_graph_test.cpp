@@ -130,7 +130,7 @@ class RandomGraphs : public DeviceTest {};
 RANKFOLD_TEST_ON_EACH_DEVICE(RandomGraphs);
 
 TEST_P(RandomGraphs, ValuesAndGradientsMatchTheReference) {
-  for (uint64_t seed = 0; seed < (is_simulated() ? 12 : 100) && !HasFailure(); ++seed) {
+  for (uint64_t seed = 0; seed < 100 && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     Random random(seed);
     RandomNet net(random);

@@ -1,5 +1,5 @@
-// Compares one step with a float64 step of Ultralytics' model. RANKFOLD_GOLDEN names the folder of
-// the two files that docs/testing.md describes.
+// Compares steps with float64 steps of Ultralytics' model. RANKFOLD_GOLDEN names a folder that has
+// a folder for each step, with the two files that docs/testing.md describes.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -81,6 +81,11 @@ double output_error(const reference::Head& head, const HostTensor& expected) {
                   relative_error(flat(ours[1]), flat(theirs[1])));
 }
 
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
 struct Errors {
   double output = 0;
   double loss = 0;
@@ -94,14 +99,16 @@ class PyTorchParity : public DeviceTest {
   void SetUp() override {
     const char* folder = std::getenv("RANKFOLD_GOLDEN");
     if (folder == nullptr) GTEST_SKIP() << "RANKFOLD_GOLDEN is not set";
-    folder_ = folder;
+    steps.assign(std::filesystem::directory_iterator(folder), {});
+    std::ranges::sort(steps);
+    ASSERT_FALSE(steps.empty());
     DeviceTest::SetUp();
   }
 
-  Errors measure(DType dtype) const {
-    const Detector detector = load_detector(folder_ / "yolov8n.weights.safetensors");
+  Errors measure(const std::filesystem::path& folder, DType dtype) const {
+    const Detector detector = load_detector(folder / "yolov8n.weights.safetensors");
     YoloV8& net = *detector.net;
-    const StateDict golden = read_safetensors(folder_ / "yolov8n.step.safetensors").tensors;
+    const StateDict golden = read_safetensors(folder / "yolov8n.step.safetensors").tensors;
     const Array images = to_nhwc(golden.at("images"));
     const Step step = run_step(net, device(), dtype, images, truths_of(golden, images.shape));
 
@@ -124,34 +131,45 @@ class PyTorchParity : public DeviceTest {
         of_gradients.push_back(error);
       }
     }
-    std::ranges::sort(of_gradients);
-    errors.median_gradient = of_gradients[of_gradients.size() / 2];
-    errors.worst_gradient = of_gradients.back();
+    errors.median_gradient = median(of_gradients);
+    errors.worst_gradient = std::ranges::max(of_gradients);
     fmt::print(
-        "{} {}: output {:.2g}, loss {:.2g}, statistics {:.2g}, gradients {:.2g} (median {:.2g})\n",
-        GetParam(), name_of(dtype), errors.output, errors.loss, errors.statistics,
-        errors.worst_gradient, errors.median_gradient);
+        "{} {} {}: output {:.2g}, loss {:.2g}, statistics {:.2g}, gradients {:.2g} (median "
+        "{:.2g})\n",
+        folder.filename().string(), GetParam(), name_of(dtype), errors.output, errors.loss,
+        errors.statistics, errors.worst_gradient, errors.median_gradient);
     return errors;
   }
 
- private:
-  std::filesystem::path folder_;
+  std::vector<std::filesystem::path> steps;
 };
 RANKFOLD_TEST_ON_EACH_DEVICE(PyTorchParity);
 
 TEST_P(PyTorchParity, Fp32IsExactToRounding) {
-  const Errors errors = measure(DType::kFloat32);
-  EXPECT_LT(errors.output, 1e-4);
-  EXPECT_LT(errors.loss, 1e-4);
-  EXPECT_LT(errors.statistics, 1e-4);
-  EXPECT_LT(errors.worst_gradient, 1e-3);
+  for (const auto& step : steps) {
+    const Errors errors = measure(step, DType::kFloat32);
+    EXPECT_LT(errors.output, 1e-4);
+    EXPECT_LT(errors.loss, 1e-4);
+    EXPECT_LT(errors.statistics, 1e-4);
+    EXPECT_LT(errors.worst_gradient, 1e-3);
+  }
 }
 
+// Of the typical step. CIoU's gradient jumps where a predicted edge crosses the true one, so now
+// and then any rounding, PyTorch's too, changes a step's gradients by their whole size.
 TEST_P(PyTorchParity, Bf16ErrsAtMostHalfAsMuchAgainAsPyTorchDoes) {
-  const Errors errors = measure(DType::kBFloat16);
-  EXPECT_LT(errors.loss, 1.5 * 3e-3);
-  EXPECT_LT(errors.median_gradient, 1.5 * 0.18);
-  EXPECT_LT(errors.worst_gradient, 1.5 * 0.43);
+  std::vector<double> losses;
+  std::vector<double> median_gradients;
+  std::vector<double> worst_gradients;
+  for (const auto& step : steps) {
+    const Errors errors = measure(step, DType::kBFloat16);
+    losses.push_back(errors.loss);
+    median_gradients.push_back(errors.median_gradient);
+    worst_gradients.push_back(errors.worst_gradient);
+  }
+  EXPECT_LT(median(losses), 1.5 * 3e-3);
+  EXPECT_LT(median(median_gradients), 1.5 * 0.18);
+  EXPECT_LT(median(worst_gradients), 1.5 * 0.43);
 }
 
 }  // namespace

@@ -42,12 +42,7 @@ class YoloV8Step : public DeviceTest {
   YoloV8Step() : net(YoloV8Config::named("yolov8n", 10), Random(1)) {
     Random random(2);
     vary_norms(net, random);
-    // Fresh boxes are 15 cells wide, so only the finest level would get targets.
-    for (Parameter* parameter : net.parameters()) {
-      if (!parameter->name.starts_with("model.22.cv2") || !parameter->name.ends_with(".2.bias"))
-        continue;
-      for (int index = 0; float& bias : parameter->values) bias = -0.9F * (index++ % kDistanceBins);
-    }
+    shrink_boxes(net);
     images = random_array({3, 64, 96, 3}, DType::kBFloat16, random, 0, 1);
     truths = {{{{4, 6, 60, 58}, 3}, {{70, 10, 75, 21}, 0}, {{50, 30, 80, 52}, 7}},
               {},

@@ -1,5 +1,6 @@
 #include "support/modules.h"
 
+#include "kernels/detection_head.h"
 #include "kernels/elementwise.h"
 
 namespace rankfold::test {
@@ -36,6 +37,14 @@ Tensor to_input(const Device& device, const Array& array, DType dtype) {
   Tensor tensor = Tensor::allocate(device, array.shape, dtype, Layout::kPadded);
   tensor.upload(std::vector<float>(array.values.begin(), array.values.end()));
   return tensor;
+}
+
+void shrink_boxes(Module& detector) {
+  for (Parameter* parameter : detector.parameters()) {
+    const std::string& name = parameter->name;
+    if (!name.starts_with("model.22.cv2") || !name.ends_with(".2.bias")) continue;
+    for (int index = 0; float& bias : parameter->values) bias = -0.9F * (index++ % kDistanceBins);
+  }
 }
 
 }  // namespace rankfold::test

@@ -19,4 +19,7 @@ Tensor keep(Tape& tape, const Activation& activation);
 /// A padded tensor, as a model's input is.
 Tensor to_input(const Device& device, const Array& array, DType dtype);
 
+/// A fresh detector's boxes are 15 cells wide, and overlap small objects too little to get targets.
+void shrink_boxes(Module& detector);
+
 }  // namespace rankfold::test

@@ -9,6 +9,7 @@
 #include "layers/dense_kernels.h"
 #include "support/devices.h"
 #include "support/files.h"
+#include "support/modules.h"
 #include "train/yolo_validation.h"
 
 namespace rankfold::test {
@@ -59,11 +60,17 @@ RANKFOLD_TEST_ON_EACH_DEVICE(YoloTrainingRun);
 TEST_P(YoloTrainingRun, LearnsAndLeavesAWholeRunFolder) {
   YoloTraining job = small_job("run", is_simulated() ? 3 : 8);
   job.augmentation = Augmentation::none();
+  const Detector start{std::make_unique<YoloV8>(YoloV8Config::named("yolov8n", 4), Random(0))};
+  shrink_boxes(*start.net);
+  save_detector(job.weights = folder / "start.safetensors", start);
+  job.recipe.lr = 0.01;
   const YoloTrainingResult result = train_yolo(job);
 
-  const std::vector<double> box_losses = column_of(result.folder, 2);
-  ASSERT_EQ(box_losses.size(), job.recipe.schedule.epochs);
-  EXPECT_LT(box_losses.back(), 0.95 * box_losses.front());
+  for (const int loss : {2, 3, 4}) {
+    const std::vector<double> by_epoch = column_of(result.folder, loss);
+    ASSERT_EQ(by_epoch.size(), job.recipe.schedule.epochs);
+    EXPECT_LT(by_epoch.back(), 0.95 * by_epoch.front()) << "column " << loss;
+  }
   EXPECT_THAT(content_of(result.folder / "results.csv"),
               testing::StartsWith(
                   "epoch,time,train/box_loss,train/cls_loss,train/dfl_loss,metrics/precision(B),"

@@ -82,7 +82,11 @@ Limits measure_limits(const Setting& setting, Timer& timer) {
               [=](Binder& bind) { return SpinArithmetic{setting.dtype, bind.write<float>(to)}; });
   const double flops =
       setting.device.visit([&](auto on) { return flops_of(SpinArithmetic{setting.dtype}, on); });
-  return {2 * kBytes / timer.seconds(copy), flops / timer.seconds(spin)};
+  // A neighbour on the machine can only make these slower.
+  const auto least_seconds = [&](const Tape& tape) {
+    return std::min({timer.seconds(tape), timer.seconds(tape), timer.seconds(tape)});
+  };
+  return {2 * kBytes / least_seconds(copy), flops / least_seconds(spin)};
 }
 
 void time_kernels(const Options& options) {
