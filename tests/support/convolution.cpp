@@ -51,6 +51,40 @@ struct ByKernel : Op {
 
 }  // namespace
 
+std::vector<ConvCase> conv_cases() {
+  return {
+      // YOLOv8n's layers, on small pictures.
+      {{2, 32, 64, 3}, 16, square(3, 2)},
+      {{2, 24, 32, 16}, 32, square(3, 2)},
+      {{2, 20, 24, 16}, 16, square(3)},
+      {{1, 20, 20, 48}, 32, square(1)},
+      {{2, 12, 20, 32}, 32, square(3)},
+      {{1, 16, 16, 32}, 64, square(3, 2)},
+      {{1, 10, 12, 64}, 64, square(3)},
+      {{1, 8, 6, 128}, 256, square(3, 2)},
+      {{2, 5, 5, 128}, 128, square(3)},
+      {{1, 6, 7, 384}, 256, square(1)},
+      {{2, 9, 9, 64}, 10, square(1)},
+      {{1, 7, 9, 64}, 80, square(3)},
+      // Odd sizes and tile remainders.
+      {{1, 1, 5, 1}, 1, square(1)},
+      {{19, 1, 1, 24}, 40, square(3)},
+      {{1, 13, 37, 5}, 7, square(3)},
+      {{2, 11, 9, 20}, 100, square(3, 2)},
+      {{1, 7, 19, 100}, 12, square(1)},
+      {{1, 15, 15, 3}, 24, square(3)},
+      {{2, 9, 10, 16}, 24, square(1, 2)},
+      {{1, 9, 11, 8}, 8, square(5)},
+      {{1, 17, 18, 3}, 16, square(7, 2)},
+      {{1, 9, 8, 8}, 16, {.kernel = {3, 3}}},
+      // The two halves of a separable kernel.
+      {{2, 10, 9, 24}, 16, {.kernel = {3, 1}, .padding = {1, 0}}},
+      {{2, 10, 9, 16}, 24, {.kernel = {1, 3}, .padding = {0, 1}}},
+      {{1, 11, 9, 12}, 16, {.kernel = {3, 1}, .stride = {2, 1}, .padding = {1, 0}}},
+      {{1, 6, 12, 16}, 12, {.kernel = {1, 3}, .stride = {1, 2}, .padding = {0, 1}}},
+  };
+}
+
 ConvCase random_case(Random& random) {
   const Extent kernel{1 + random.below(4), 1 + random.below(4)};
   return {.input = {1 + random.below(3), kernel.h + random.below(12), kernel.w + random.below(20),

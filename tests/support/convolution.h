@@ -16,6 +16,8 @@ struct ConvCase {
 
 inline ConvGeometry square(int side, int stride = 1) { return ConvGeometry::square(side, stride); }
 
+/// Real and awkward shapes, small enough for the reference.
+std::vector<ConvCase> conv_cases();
 ConvCase random_case(Random& random);
 std::string to_string(const ConvCase& c);
 Array random_column(int channels, Random& random, float low = -1, float high = 1);

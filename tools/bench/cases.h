@@ -31,6 +31,8 @@ struct Case {
   double flops = 0;
   /// Records one launch.
   std::function<void(Tape&)> record;
+  /// Optional. Records the same operation by cuDNN, or nothing where cuDNN cannot run it.
+  std::function<void(Tape&)> record_by_cudnn;
 };
 
 using Cases = std::vector<Case> (*)(const Setting&);

@@ -1,14 +1,33 @@
 #include <fmt/core.h>
 
 #include "cases.h"
-#include "kernels/conv.h"
+#include "kernels/cuda/cudnn_conv.h"
 
 namespace rankfold::bench {
 namespace {
 
 enum class Mode { kInfer, kForward, kBackward, kInputGradient, kWeightGradient };
 
-void record(Tape& tape, const Setting& setting, const ConvProblem& problem, Mode mode) {
+bool cudnn_can_run(const Device& device, const ConvProblem& problem, Mode mode) {
+  using cuda::ConvPass;
+  const ConvPass pass = mode == Mode::kBackward         ? ConvPass::kBothGradients
+                        : mode == Mode::kInputGradient  ? ConvPass::kDataGradient
+                        : mode == Mode::kWeightGradient ? ConvPass::kWeightGradient
+                                                        : ConvPass::kForward;
+  return device.visit([&]<class On>(On on) {
+    if constexpr (std::is_same_v<On, Cuda>) return cuda::cudnn_can_run(problem, pass, on);
+    return false;
+  });
+}
+
+void record(Tape& tape, const Setting& setting, const ConvProblem& problem, Mode mode,
+            bool by_cudnn) {
+  if (by_cudnn && !cudnn_can_run(setting.device, problem, mode)) return;
+  const auto launch = [&](auto describe) {
+    if (!by_cudnn) return tape.launch("", describe);
+    using Op = cuda::ByCudnn<std::invoke_result_t<decltype(describe), Binder&>>;
+    tape.launch("", [=](Binder& bind) { return Op{describe(bind)}; });
+  };
   const Shape in = problem.input;
   const Shape out = problem.geometry.output_shape(in, problem.outputs);
   const Shape kernel{out.c, problem.geometry.kernel.h, problem.geometry.kernel.w, in.c};
@@ -28,7 +47,7 @@ void record(Tape& tape, const Setting& setting, const ConvProblem& problem, Mode
   const auto row = [=](int index) { return columns.view().pixel<float>(index); };
 
   if (mode == Mode::kInfer || mode == Mode::kForward) {
-    tape.launch("", [=](Binder& bind) {
+    launch([=](Binder& bind) {
       ConvForward op{problem.geometry, bind_input(bind), bind.read(weight), bind.write(output)};
       if (mode == Mode::kInfer) {
         op.epilogue = {row(0), row(1), Nonlinearity::kSilu};
@@ -42,7 +61,7 @@ void record(Tape& tape, const Setting& setting, const ConvProblem& problem, Mode
   const Tensor dz = setting.random(out, setting.dtype);
   const Tensor input_gradient = setting.random(in, setting.dtype);
   const Tensor weight_gradient = setting.random(kernel, DType::kFloat32, Layout::kDense);
-  tape.launch("", [=](Binder& bind) {
+  launch([=](Binder& bind) {
     ConvBackward op{problem.geometry,
                     bind_input(bind),
                     bind.read(weight),
@@ -72,7 +91,8 @@ std::vector<Case> conv_cases(const Setting& setting) {
         return;
       }
       cases.push_back({name, 1, 2.0 * passes * static_cast<double>(use.multiply_adds),
-                       [=](Tape& tape) { record(tape, setting, problem, mode); }});
+                       [=](Tape& tape) { record(tape, setting, problem, mode, false); },
+                       [=](Tape& tape) { record(tape, setting, problem, mode, true); }});
     };
     add("infer", Mode::kInfer);
     add("train fwd", Mode::kForward);

@@ -89,6 +89,31 @@ Limits measure_limits(const Setting& setting, Timer& timer) {
   return {2 * kBytes / least_seconds(copy), flops / least_seconds(spin)};
 }
 
+/// Times cuDNN on the cases that it can run too.
+class CudnnBaseline {
+ public:
+  /// What to print beside a case that took `seconds`.
+  std::string compare(const Case& c, double seconds, const Device& device, Timer& timer) {
+    Tape tape(device);
+    if (c.record_by_cudnn) c.record_by_cudnn(tape);
+    if (tape.launches().empty()) return "";
+    const double baseline = timer.seconds(tape);
+    own_total_ += c.count * seconds;
+    total_ += c.count * baseline;
+    return fmt::format(" {:10.1f}", baseline * 1e6);
+  }
+
+  void print_total() const {
+    if (total_ == 0) return;
+    fmt::print("Those that cuDNN ran too: {:.3f} ms; cuDNN {:.3f} ms, {:.2f} times as long\n",
+               own_total_ * 1e3, total_ * 1e3, total_ / own_total_);
+  }
+
+ private:
+  double own_total_ = 0;
+  double total_ = 0;
+};
+
 void time_kernels(const Options& options) {
   const Hardware hardware = open_hardware(options.hardware);
   YoloV8 net(YoloV8Config::named(options.model, 10), Random(0));
@@ -102,8 +127,9 @@ void time_kernels(const Options& options) {
 
   double total = 0;
   double least_total = 0;
-  fmt::print("{:44} {:>3} {:>10} {:>8} {:>9} {:>9}\n", "kernel", "x", "us", "GB/s", "GFLOP/s",
-             "of limit");
+  CudnnBaseline cudnn;
+  fmt::print("{:44} {:>3} {:>10} {:>8} {:>9} {:>9}{}\n", "kernel", "x", "us", "GB/s", "GFLOP/s",
+             "of limit", setting.device.is_cuda() ? "   cuDNN us" : "");
   for (const Cases cases : registry()) {
     for (const Case& c : cases(setting)) {
       if (!std::regex_search(c.name, filter)) continue;
@@ -114,13 +140,15 @@ void time_kernels(const Options& options) {
       const double least = limits.least_seconds(bytes, c.flops);
       total += c.count * seconds;
       least_total += c.count * least;
-      fmt::print("{:44} {:3} {:10.1f} {:8.1f} {:9.1f} {:8.0f}%\n", c.name, c.count, seconds * 1e6,
-                 bytes / seconds / 1e9, c.flops / seconds / 1e9, 100 * least / seconds);
+      fmt::print("{:44} {:3} {:10.1f} {:8.1f} {:9.1f} {:8.0f}%{}\n", c.name, c.count, seconds * 1e6,
+                 bytes / seconds / 1e9, c.flops / seconds / 1e9, 100 * least / seconds,
+                 cudnn.compare(c, seconds, setting.device, timer));
     }
   }
   if (total == 0) return;
   fmt::print("In all, each x times: {:.3f} ms, {:.0f}% of the limit\n", total * 1e3,
              100 * least_total / total);
+  cudnn.print_total();
 }
 
 void define(CLI::App& app, Options& options) {
