@@ -27,18 +27,17 @@ class Api {
   static void* found(void* address) { return address ? address : throw Error(dlerror()); }
 
  public:
-#define RANKFOLD_ENTRY(member, name) \
-  decltype(&(name)) member = reinterpret_cast<decltype(&(name))>(found(dlsym(library_, #name)))
-  RANKFOLD_ENTRY(create_handle, cudnnCreate);
-  RANKFOLD_ENTRY(set_stream, cudnnSetStream);
-  RANKFOLD_ENTRY(status_name, cudnnGetErrorString);
-  RANKFOLD_ENTRY(last_error, cudnnGetLastErrorString);
-  RANKFOLD_ENTRY(create, cudnnBackendCreateDescriptor);
-  RANKFOLD_ENTRY(destroy, cudnnBackendDestroyDescriptor);
-  RANKFOLD_ENTRY(set, cudnnBackendSetAttribute);
-  RANKFOLD_ENTRY(get, cudnnBackendGetAttribute);
-  RANKFOLD_ENTRY(finalize, cudnnBackendFinalize);
-  RANKFOLD_ENTRY(execute, cudnnBackendExecute);
+#define RANKFOLD_ENTRY(name) reinterpret_cast<decltype(&(name))>(found(dlsym(library_, #name)))
+  decltype(&cudnnCreate) create_handle = RANKFOLD_ENTRY(cudnnCreate);
+  decltype(&cudnnSetStream) set_stream = RANKFOLD_ENTRY(cudnnSetStream);
+  decltype(&cudnnGetErrorString) status_name = RANKFOLD_ENTRY(cudnnGetErrorString);
+  decltype(&cudnnGetLastErrorString) last_error = RANKFOLD_ENTRY(cudnnGetLastErrorString);
+  decltype(&cudnnBackendCreateDescriptor) create = RANKFOLD_ENTRY(cudnnBackendCreateDescriptor);
+  decltype(&cudnnBackendDestroyDescriptor) destroy = RANKFOLD_ENTRY(cudnnBackendDestroyDescriptor);
+  decltype(&cudnnBackendSetAttribute) set = RANKFOLD_ENTRY(cudnnBackendSetAttribute);
+  decltype(&cudnnBackendGetAttribute) get = RANKFOLD_ENTRY(cudnnBackendGetAttribute);
+  decltype(&cudnnBackendFinalize) finalize = RANKFOLD_ENTRY(cudnnBackendFinalize);
+  decltype(&cudnnBackendExecute) execute = RANKFOLD_ENTRY(cudnnBackendExecute);
 #undef RANKFOLD_ENTRY
 };
 
@@ -73,7 +72,8 @@ class Descriptor {
 
   template <class T>
   Descriptor& set(Name name, Type type, std::initializer_list<T> values) {
-    check(api().set(get(), name, type, std::ssize(values), values.begin()), "setting an attribute");
+    const auto* first = static_cast<const void*>(values.begin());
+    check(api().set(get(), name, type, std::ssize(values), first), "setting an attribute");
     return *this;
   }
 
@@ -94,7 +94,7 @@ class Descriptor {
   template <class T>
   std::vector<T> values(Name name, Type type, int64_t most) const {
     std::vector<T> values(most);
-    values.resize(read(name, type, most, values.data()));
+    values.resize(read(name, type, values));
     return values;
   }
 
@@ -114,15 +114,19 @@ class Descriptor {
       to_fill.push_back(parts.emplace_back(kind).get());
       parts.back().sources_.push_back(*this);
     }
-    const int64_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, to_fill.data());
+    const int64_t count = read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, to_fill);
     parts.erase(parts.begin() + count, parts.end());
     return parts;
   }
 
  private:
-  int64_t read(Name name, Type type, int64_t most, void* to) const {
+  /// Returns how many of `to` were filled.
+  template <class T>
+  int64_t read(Name name, Type type, std::vector<T>& to) const {
+    const int64_t most = std::ssize(to);
     int64_t count = 0;
-    check(api().get(get(), name, type, most, &count, to), "reading an attribute");
+    check(api().get(get(), name, type, most, &count, static_cast<void*>(to.data())),
+          "reading an attribute");
     return std::min(count, most);
   }
 
