@@ -60,3 +60,10 @@ pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libjpeg)
 pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
 pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+
+# The shared libarchive brings libxml2 and ICU, over 30 MB. Of the static one, the tar reader needs
+# only the C library. Hidden, it links into a shared library even if it was compiled as PIE.
+find_package(ZLIB REQUIRED)
+find_library(LibArchive_LIBRARY NAMES libarchive.a archive)
+find_package(LibArchive REQUIRED)
+target_link_options(LibArchive::LibArchive INTERFACE LINKER:--exclude-libs,libarchive.a)

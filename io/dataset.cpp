@@ -3,16 +3,12 @@
 #include "io/formats/formats.h"
 
 namespace rankfold {
-namespace {
 
 namespace fs = std::filesystem;
 
-/// Such as a folder that may not be read.
-[[noreturn]] void reject_unreachable(const fs::filesystem_error& error) {
+void reject_unreachable(const fs::filesystem_error& error) {
   reject_input("{}: {}", error.path1().string(), error.code().message());
 }
-
-}  // namespace
 
 std::string to_string(const Problem& problem) {
   if (problem.line == 0) return fmt::format("{}: {}", problem.path.string(), problem.message);

@@ -22,10 +22,12 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 
 }  // namespace
 
-std::string read_file(const fs::path& path) {
+std::string read_file(const fs::path& path, uintmax_t most_bytes) {
   std::error_code error;
   const uintmax_t size = fs::file_size(path, error);
   require_input(!error, "{}: cannot be read: {}", path.string(), error.message());
+  require_input(size <= most_bytes, "{}: {} MB exceed the limit of {} MB", path.string(),
+                size >> 20U, most_bytes >> 20U);
   std::string content(size, '\0');
   const File file(std::fopen(path.c_str(), "rb"));
   if (!file || std::fread(content.data(), 1, size, file.get()) != size) {

@@ -1,6 +1,7 @@
 // Whole files, in and out.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -8,7 +9,7 @@
 namespace rankfold {
 
 /// Throws `InputError`, naming the file and the cause.
-std::string read_file(const std::filesystem::path& path);
+std::string read_file(const std::filesystem::path& path, uintmax_t most_bytes = UINTMAX_MAX);
 
 /// Whatever happens, even a kill or a full disk, `path` holds either all the old content or all the
 /// new.

@@ -17,23 +17,21 @@ constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 }  // namespace
 
 std::vector<TextLine> read_lines(const std::filesystem::path& file) {
-  std::error_code unreadable;  // read_file says why
-  const uintmax_t bytes = std::filesystem::file_size(file, unreadable);
-  require_input(unreadable || bytes <= kMostTextBytes, "{}: {} MB exceed the limit of {} MB",
-                file.string(), bytes >> 20U, kMostTextBytes >> 20U);
-  const std::string content = read_file(file);
+  const std::string content = read_file(file, kMostTextBytes);
   require_input(content.find('\0') == std::string::npos,
                 "{}: not plain text; if it is UTF-16, save it as UTF-8", file.string());
+  return split_lines(content);
+}
 
-  std::string_view rest = content;
-  if (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
+std::vector<TextLine> split_lines(std::string_view text) {
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   std::vector<TextLine> lines;
-  for (int number = 1; !rest.empty(); ++number) {
-    const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     if (!trim(line).empty()) lines.push_back({number, std::string(trim(line))});
-    rest.remove_prefix(line.size());
-    if (rest.starts_with('\r')) rest.remove_prefix(1);
-    if (rest.starts_with('\n')) rest.remove_prefix(1);
+    text.remove_prefix(line.size());
+    if (text.starts_with('\r')) text.remove_prefix(1);
+    if (text.starts_with('\n')) text.remove_prefix(1);
   }
   return lines;
 }

@@ -18,6 +18,8 @@ struct TextLine {
 /// The lines that are not blank, trimmed, whichever way they end, without a byte-order mark. A
 /// file that is not UTF-8 or ASCII text, or is over 64 MB, is an InputError.
 std::vector<TextLine> read_lines(const std::filesystem::path& file);
+/// The same, of text in memory.
+std::vector<TextLine> split_lines(std::string_view text);
 
 inline constexpr std::string_view kBlanks = " \t";
 

@@ -6,9 +6,9 @@ cd "$(dirname "$0")/.."
 
 read -ra extra_packages <<<"${EXTRA_PACKAGES:-}"
 read -ra cmake_options <<<"${CMAKE_OPTIONS:-}"
-packages=(ccache cmake g++ ninja-build pkg-config libcli11-dev libeigen3-dev libexif-dev libfmt-dev
-  libgmock-dev libgtest-dev libhwy-dev libjpeg-dev libstb-dev libyaml-cpp-dev nlohmann-json3-dev
-  "${extra_packages[@]}")
+packages=(ccache cmake g++ ninja-build pkg-config libarchive-dev libcli11-dev libeigen3-dev libexif-dev
+  libfmt-dev libgmock-dev libgtest-dev libhwy-dev libjpeg-dev libstb-dev libyaml-cpp-dev
+  nlohmann-json3-dev zlib1g-dev "${extra_packages[@]}")
 
 missing=()
 for package in "${packages[@]}"; do

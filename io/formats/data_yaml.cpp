@@ -16,8 +16,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMostClasses = 10'000;
-
 constexpr std::pair<const char*, SplitName> kSplitKeys[] = {{"train", SplitName::kTrain},
                                                             {"val", SplitName::kVal},
                                                             {"validation", SplitName::kVal},
