@@ -1,4 +1,4 @@
-add_library(rankfold_cli STATIC cli/command_line.cpp cli/output.cpp)
+add_library(rankfold_cli STATIC cli/command_line.cpp cli/landscape.cpp cli/output.cpp)
 target_link_libraries(rankfold_cli PUBLIC rankfold::train CLI11::CLI11
                       PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(rankfold_cli PRIVATE RANKFOLD_VERSION="${PROJECT_VERSION}")
@@ -13,4 +13,4 @@ endforeach()
 
 # Parsing a command line takes no time worth optimising, and CLI11 is slow to compile.
 set_source_files_properties(bench/main.cpp cli/command_line.cpp rankfold.cpp train_yolo.cpp
-                            PROPERTIES COMPILE_OPTIONS -O0)
+                            cli/landscape.cpp PROPERTIES COMPILE_OPTIONS -O0)

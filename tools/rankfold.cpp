@@ -1,4 +1,5 @@
 #include "cli/command_line.h"
+#include "cli/landscape.h"
 #include "cli/output.h"
 #include "core/stopwatch.h"
 #include "io/scenes.h"
@@ -103,6 +104,7 @@ void define(CLI::App& app, Jobs& jobs) {
                jobs.json);
   define_scenes(*app.add_subcommand("scenes", "Generate a small aerial-style data set"),
                 jobs.scenes, jobs.scenes_folder);
+  define_landscape(*app.add_subcommand("landscape", "Compare optimizers on a test function"));
 }
 
 }  // namespace

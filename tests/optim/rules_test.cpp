@@ -51,6 +51,7 @@ void expect_trajectory(const Device& device, const json& expected) {
 class UpdateRules : public DeviceTest {};
 
 TEST_P(UpdateRules, FollowTheirTrajectories) {
+  ASSERT_EQ(trajectories()["cases"].size(), 93);
   for (const json& expected : trajectories()["cases"]) expect_trajectory(device(), expected);
 }
 

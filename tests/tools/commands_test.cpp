@@ -82,6 +82,37 @@ TEST_F(Commands, TrainValidateAndPredict) {
   expect_refused("train_yolo --data data --model yolov8s" + weights, "holds a yolov8n");
 }
 
+TEST_F(Commands, LandscapeWritesPathsAndAPicture) {
+  const json result =
+      run_for_json("rankfold landscape --function regret --steps 100 --out all --set beta1=0.9");
+  ASSERT_EQ(result["optimizers"].size(), 14);
+  const json& adam = result["optimizers"][2];
+  EXPECT_EQ(adam["name"], "adam");
+  EXPECT_EQ(adam["options"]["amsgrad"], false);
+  EXPECT_NEAR(adam["regret_100"], 55.362, 0.005);
+  EXPECT_EQ(std::ranges::count(content_of(folder / "all/paths.csv"), '\n'), 1 + 14 * 101);
+  EXPECT_THAT(content_of(folder / "all/regret.svg"), HasSubstr(">55.362<"));
+
+  const std::string rosenbrock = "rankfold landscape --function rosenbrock";
+  const Outcome outcome = run(rosenbrock + " --optimizer sgd musgd --lr 1 --out two");
+  EXPECT_THAT(outcome.out, HasSubstr("diverged"));
+  EXPECT_THAT(content_of(folder / "two/paths.csv"),
+              testing::StartsWith("optimizer,lr,step,x,y,f\nsgd,1,0,-2,2,409\n"));
+  EXPECT_THAT(content_of(folder / "two/rosenbrock.svg"), HasSubstr(">musgd<"));
+
+  expect_refused(rosenbrock + " --out two", "already exists");
+  expect_refused(rosenbrock + " --optimizer lion", "diffpnm");
+  expect_refused(rosenbrock + " --optimizer sgd SGD", "twice");
+  expect_refused(rosenbrock + " --optimizer sgd --set beta2=0.9", "no option 'beta2'");
+  expect_refused(rosenbrock + " --set beta1=1", "beta1");
+  expect_refused(rosenbrock + " --set beta1", "KEY=VALUE");
+  expect_refused(rosenbrock + " --lr nan", "lr");
+  expect_refused(rosenbrock + " --steps 0", "--steps");
+  expect_refused("rankfold landscape --function ackley", "rastrigin");
+  expect_refused("rankfold landscape --function rastrigin --optimizer musgd", "matrices");
+  EXPECT_FALSE(fs::exists(folder / "runs"));
+}
+
 TEST_F(Commands, BenchReportsTheModel) {
   const json result = run_for_json("rankfold bench --task infer --batch 1 --steps 1 --warmup 0");
   EXPECT_EQ(result["parameters"], 3012798);

@@ -1,18 +1,10 @@
 #include "output.h"
 
-#include <nlohmann/json.hpp>
-
+#include "json.h"
 #include "train/progress.h"
 
 namespace rankfold::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-void print_json(const Json& object) {
-  // File names need not be UTF-8, but JSON must.
-  fmt::print("{}\n", object.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
 
 Json scores_of(const auto& metrics) {
   return {{"precision", metrics.precision}, {"recall", metrics.recall},
