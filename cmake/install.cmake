@@ -1,7 +1,7 @@
 # A relocatable tree: bin/, lib/ and, with RANKFOLD_INSTALL_CHECKS, tests/. It bundles every library
 # but the C and C++ runtimes and NVIDIA's own.
 
-set(tools rankfold train_yolo)
+set(tools rankfold train_cifar train_yolo)
 set(test_programs)
 if(RANKFOLD_INSTALL_CHECKS)
   if(NOT RANKFOLD_TESTS)

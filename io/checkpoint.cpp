@@ -16,7 +16,7 @@ using nlohmann::json;
 
 constexpr const char* kDescriptionKey = "rankfold";
 constexpr int kFormatVersion = 1;
-constexpr const char* kArchitecture = "yolov8";
+constexpr const char* kDetectorArchitecture = "yolov8";
 
 json to_pair(Extent extent) { return {extent.h, extent.w}; }
 Extent to_extent(const json& pair) { return {pair.at(0).get<int>(), pair.at(1).get<int>()}; }
@@ -64,33 +64,62 @@ void restore_chains(Module& module, const json& chains, const StateDict& state) 
   }
 }
 
-void apply_description(Detector& detector, const json& description, const StateDict& state) {
-  description.at("names").get_to(detector.class_names);
-  description.at("imgsz").get_to(detector.imgsz);
-  require_input(std::ssize(detector.class_names) == detector.net->config().classes,
-                "it names {} classes, but its head has {}", detector.class_names.size(),
-                detector.net->config().classes);
-  restore_chains(*detector.net, description.at("chains"), state);
+/// Restores the chains, and returns the class names.
+std::vector<std::string> apply_description(Module& net, int classes, const json& description,
+                                           const StateDict& state) {
+  auto names = description.at("names").get<std::vector<std::string>>();
+  require_input(std::ssize(names) == classes, "it names {} classes, but its head has {}",
+                names.size(), classes);
+  restore_chains(net, description.at("chains"), state);
+  return names;
 }
 
-void load_all(YoloV8& net, StateDict state) {
+void load_all(Module& net, StateDict state, const StateDict& constants, const std::string& kind) {
   for (const auto& [name, tensor] : state) {
     require_input(std::ranges::all_of(tensor.values, [](float x) { return std::isfinite(x); }),
                   "{} has values that are not finite", name);
   }
   for (const std::string& name : load_matching(net, state)) {
-    reject_input("not a YOLOv8 detector: {} {}", name,
+    reject_input("not a {}: {} {}", kind, name,
                  state.contains(name) ? "has the wrong shape" : "is missing");
   }
   for (const Parameter* parameter : net.parameters()) state.erase(parameter->name);
-  for (const auto& [name, tensor] : YoloV8::constants()) state.erase(name);
   for (const auto& [name, tensor] : state) {
-    require_input(name.ends_with(".num_batches_tracked"),
-                  "not a YOLOv8 detector: it has the extra tensor {}", name);
+    const auto constant = constants.find(name);
+    require_input(constant != constants.end() ? constant->second.dims == tensor.dims
+                                              : name.ends_with(".num_batches_tracked"),
+                  "not a {}: it has the extra tensor {}", kind, name);
   }
 }
 
-Detector to_detector(Safetensors file) {
+Detector to_detector(StateDict state, const json& description) {
+  Detector detector{std::make_unique<YoloV8>(YoloV8Config::of_state(state), Random(0))};
+  YoloV8& net = *detector.net;
+  if (!description.is_null()) {
+    detector.class_names = apply_description(net, net.config().classes, description, state);
+    description.at("imgsz").get_to(detector.imgsz);
+  }
+  load_all(net, std::move(state), YoloV8::constants(), "YOLOv8 detector");
+  return detector;
+}
+
+Classifier to_classifier(std::unique_ptr<ClassifierNet> fresh, StateDict state,
+                         const json& description) {
+  Classifier classifier{std::move(fresh)};
+  ClassifierNet& net = *classifier.net;
+  InputScale& scale = classifier.scale = Classifier::usual_scale(net.classes());
+  if (!description.is_null()) {
+    classifier.class_names = apply_description(net, net.classes(), description, state);
+    description.at("mean").get_to(scale.mean);
+    description.at("deviation").get_to(scale.deviation);
+    require_input(std::ranges::min(scale.deviation) > 0, "its input's deviation is not positive");
+  }
+  net.adapt(state);
+  load_all(net, std::move(state), net.constants(), net.name() + " in its CIFAR form");
+  return classifier;
+}
+
+std::variant<Detector, Classifier> to_model(Safetensors file) {
   json description;
   if (const auto text = file.metadata.find(kDescriptionKey); text != file.metadata.end()) {
     description = json::parse(text->second);
@@ -98,29 +127,58 @@ Detector to_detector(Safetensors file) {
     require_input(version <= kFormatVersion,
                   "its format version is {}, and this rankfold reads up to {}: upgrade it", version,
                   kFormatVersion);
-    const auto architecture = description.at("architecture").get<std::string>();
-    require_input(architecture == kArchitecture, "it holds a {}, not a detector", architecture);
   }
-  Detector detector{std::make_unique<YoloV8>(YoloV8Config::of_state(file.tensors), Random(0))};
-  if (!description.is_null()) apply_description(detector, description, file.tensors);
-  load_all(*detector.net, std::move(file.tensors));
-  return detector;
+  std::unique_ptr<ClassifierNet> net = ClassifierNet::like(file.tensors);
+  if (!description.is_null()) {
+    const auto architecture = description.at("architecture").get<std::string>();
+    require_input(architecture == (net ? net->name() : kDetectorArchitecture),
+                  "it says that it holds a {}, which this rankfold does not find in it",
+                  architecture);
+  }
+  if (!net) return to_detector(std::move(file.tensors), description);
+  return to_classifier(std::move(net), std::move(file.tensors), description);
+}
+
+template <class Wanted>
+Wanted load_only(const std::filesystem::path& path, const char* otherwise) {
+  auto model = load_model(path);
+  require_input(std::holds_alternative<Wanted>(model), "{}: {}", path.string(), otherwise);
+  return std::get<Wanted>(std::move(model));
+}
+
+void save(const std::filesystem::path& path, Module& net, StateDict constants, json description) {
+  description["format_version"] = kFormatVersion;
+  description["chains"] = describe_chains(net);
+  Safetensors file{.tensors = state_of(net)};
+  file.tensors.merge(constants);
+  file.metadata[kDescriptionKey] = description.dump(-1, ' ', true, json::error_handler_t::replace);
+  write_safetensors(path, file);
+}
+
+std::vector<std::string> filled_up(std::vector<std::string> names, int classes) {
+  while (std::ssize(names) < classes) names.push_back(fmt::format("class_{}", names.size()));
+  return names;
 }
 
 }  // namespace
 
 std::vector<std::string> Detector::display_names() const {
-  std::vector<std::string> names = class_names;
-  while (std::ssize(names) < net->config().classes) {
-    names.push_back(fmt::format("class_{}", names.size()));
-  }
-  return names;
+  return filled_up(class_names, net->config().classes);
 }
 
-Detector load_detector(const std::filesystem::path& path) {
+std::vector<std::string> Classifier::display_names() const {
+  return filled_up(class_names, net->classes());
+}
+
+InputScale Classifier::usual_scale(int classes) {
+  if (classes == 100) return {{0.5071F, 0.4865F, 0.4409F}, {0.2673F, 0.2564F, 0.2762F}};
+  return {{0.4914F, 0.4822F, 0.4465F}, {0.2023F, 0.1994F, 0.2010F}};
+}
+
+std::variant<Detector, Classifier> load_model(const std::filesystem::path& path) {
   Safetensors file = read_safetensors(path);
   try {
-    return to_detector(std::move(file));
+    return to_model(std::move(file));
   } catch (const InputError& error) {
     reject_input("{}: {}", path.string(), error.what());
   } catch (const json::exception& error) {
@@ -128,15 +186,28 @@ Detector load_detector(const std::filesystem::path& path) {
   }
 }
 
+Detector load_detector(const std::filesystem::path& path) {
+  return load_only<Detector>(path, "it holds a classifier, not a detector");
+}
+
+Classifier load_classifier(const std::filesystem::path& path) {
+  return load_only<Classifier>(path, "it holds a detector, not a classifier");
+}
+
 void save_detector(const std::filesystem::path& path, const Detector& detector) {
-  const json description{
-      {"format_version", kFormatVersion},       {"architecture", kArchitecture},
-      {"model", detector.net->config().name()}, {"imgsz", detector.imgsz},
-      {"names", detector.display_names()},      {"chains", describe_chains(*detector.net)}};
-  Safetensors file{.tensors = state_of(*detector.net)};
-  file.tensors.merge(YoloV8::constants());
-  file.metadata[kDescriptionKey] = description.dump(-1, ' ', true, json::error_handler_t::replace);
-  write_safetensors(path, file);
+  save(path, *detector.net, YoloV8::constants(),
+       {{"architecture", kDetectorArchitecture},
+        {"model", detector.net->config().name()},
+        {"imgsz", detector.imgsz},
+        {"names", detector.display_names()}});
+}
+
+void save_classifier(const std::filesystem::path& path, const Classifier& classifier) {
+  save(path, *classifier.net, classifier.net->constants(),
+       {{"architecture", classifier.net->name()},
+        {"names", classifier.display_names()},
+        {"mean", classifier.scale.mean},
+        {"deviation", classifier.scale.deviation}});
 }
 
 }  // namespace rankfold

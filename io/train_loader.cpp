@@ -1,21 +1,8 @@
 #include "io/train_loader.h"
 
-#include <numeric>
+#include "io/shuffle.h"
 
 namespace rankfold {
-namespace {
-
-/// Fisher and Yates's shuffle. std::shuffle's order differs between standard libraries.
-std::vector<int> shuffled_indices(int count, Random random) {
-  std::vector<int> indices(count);
-  std::iota(indices.begin(), indices.end(), 0);
-  for (int last = count - 1; last > 0; --last) {
-    std::swap(indices[last], indices[random.below(last + 1)]);
-  }
-  return indices;
-}
-
-}  // namespace
 
 TrainLoader::TrainLoader(const PictureCache& cache, const Options& options)
     : cache_(&cache), options_(options), queue_(cache.device(), cache.size()) {

@@ -33,6 +33,8 @@ struct StepSettings {
   /// At update t the average keeps average_decay * (1 - exp(-t / average_ramp)) of itself.
   double average_decay = 0.9999;
   double average_ramp = 2000;
+  /// Whether weight decay also shrinks biases and batch norms' scales.
+  bool decays_all = false;
 };
 
 /// What a schedule sets for one batch.

@@ -12,7 +12,8 @@ Tensor Activation::planned_norm(int channels) {
 }
 
 Activation Activation::channels(ChannelRange range) const {
-  Activation slice{.raw = raw.channels(range), .nonlinearity = nonlinearity};
+  Activation slice{
+      .raw = raw.channels(range), .nonlinearity = nonlinearity, .borrows_raw = borrows_raw};
   if (gradient) slice.gradient = gradient.channels(range);
   for (const ChannelRange whole : pending) {
     const ChannelRange part = whole.intersect(range);

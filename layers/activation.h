@@ -20,6 +20,8 @@ struct Activation {
   Tensor norm;
   Nonlinearity nonlinearity = Nonlinearity::kNone;
   std::vector<ChannelRange> pending;
+  /// Whether `raw` is another activation's, which a concatenation must leave in its place.
+  bool borrows_raw = false;
 
   /// Plain values that have yet to be computed.
   static Activation planned(Shape shape, DType dtype, bool wants_gradient);

@@ -1,9 +1,9 @@
 #include "layers/conv.h"
 
 #include <cmath>
+#include <numbers>
 
 #include "core/error.h"
-#include "kernels/norm.h"
 #include "layers/conv_ops.h"
 #include "layers/ops.h"
 #include "layers/pass.h"
@@ -11,8 +11,10 @@
 namespace rankfold {
 namespace {
 
-Parameter column(std::string name, Role role, int channels, float value) {
-  return {std::move(name), role, {.c = channels}, std::vector<float>(channels, value)};
+/// Box and Muller's method.
+float standard_normal(Random& random) {
+  const float radius = std::sqrt(-2 * std::log(1 - random.uniform()));
+  return radius * std::cos(2 * std::numbers::pi_v<float> * random.uniform());
 }
 
 }  // namespace
@@ -24,20 +26,21 @@ Conv::Conv(ConvSpec spec, const Random& random) : spec_(std::move(spec)) {
   Random stream = random.fork(spec_.name);
   const float bound = 1 / std::sqrt(static_cast<float>(height * width * spec_.inputs));
   dense.weight.values.resize(dense.weight.shape.elements());
-  for (float& value : dense.weight.values) value = stream.uniform(-bound, bound);
+  for (float& value : dense.weight.values) {
+    value = spec_.weight_deviation > 0 ? spec_.weight_deviation * standard_normal(stream)
+                                       : stream.uniform(-bound, bound);
+  }
   set_links("", {std::move(dense)});
 
-  if (!has_norm()) {
-    require(spec_.nonlinearity == Nonlinearity::kNone, "{}: a nonlinearity needs a batch norm",
-            spec_.name);
-    bias_ = column(spec_.name + ".bias", Role::kBias, spec_.outputs, 0);
+  if (!spec_.norm_name.empty()) {
+    norm_ = &add<Norm>(
+        NormSpec{spec_.norm_name, spec_.outputs, spec_.norm_epsilon, spec_.nonlinearity});
     return;
   }
-  const std::string& prefix = spec_.norm_name;
-  gamma_ = column(prefix + ".weight", Role::kNormScale, spec_.outputs, 1);
-  bias_ = column(prefix + ".bias", Role::kBias, spec_.outputs, 0);
-  running_mean_ = column(prefix + ".running_mean", Role::kStatistic, spec_.outputs, 0);
-  running_variance_ = column(prefix + ".running_var", Role::kStatistic, spec_.outputs, 1);
+  require(spec_.nonlinearity == Nonlinearity::kNone, "{}: a nonlinearity needs a batch norm",
+          spec_.name);
+  if (spec_.has_bias)
+    bias_ = Parameter::column(spec_.name + ".bias", Role::kBias, spec_.outputs, 0);
 }
 
 bool Conv::can_take(const std::vector<Link>& links) const {
@@ -75,6 +78,7 @@ void Conv::set_links(std::string scheme, std::vector<Link> links) {
     Parameter& weight = links_[index].weight;
     weight.role = is_factorised() ? Role::kFactor : Role::kKernel;
     weight.name = is_factorised() ? factor_name(index) : spec_.name + ".weight";
+    weight.is_matrix = spec_.is_linear && !is_factorised();
   }
 }
 
@@ -82,17 +86,11 @@ std::string Conv::factor_name(size_t link) const {
   return fmt::format("{}.factors.{}", spec_.name, link);
 }
 
-void Conv::fill_bias(float value) { std::ranges::fill(bias_.values, value); }
-
 std::vector<Parameter*> Conv::own_parameters() {
   std::vector<Parameter*> own;
-  own.reserve(links_.size() + 4);
+  own.reserve(links_.size() + 1);
   for (Link& link : links_) own.push_back(&link.weight);
-  if (has_norm()) {
-    own.insert(own.end(), {&gamma_, &bias_, &running_mean_, &running_variance_});
-  } else {
-    own.push_back(&bias_);
-  }
+  if (!bias_.values.empty()) own.push_back(&bias_);
   return own;
 }
 
@@ -120,41 +118,15 @@ Activation Conv::operator()(Pass& pass, const Activation& input, const Activatio
 Activation Conv::conclude(Pass& pass, const Activation& input, const Filter& filter,
                           const Activation& residual) const {
   Tape& tape = pass.tape();
+  const Epilogue bias{.shift = bias_.values.empty() ? Trainable() : pass.exact(bias_)};
   if (!pass.is_training()) {
-    Epilogue epilogue = has_norm() ? fold_norm(pass) : Epilogue{.shift = pass.exact(bias_)};
+    Epilogue epilogue = norm_ ? norm_->folded(pass) : bias;
     epilogue.residual = materialise(tape, residual).raw;
     return conv(tape, input, filter, epilogue);
   }
   const Activation output =
-      has_norm() ? conv(tape, input, filter,
-                        BatchNorm{.gamma = pass.exact(gamma_),
-                                  .beta = pass.exact(bias_),
-                                  .staged_mean = pass.exact(running_mean_).gradient,
-                                  .staged_variance = pass.exact(running_variance_).gradient,
-                                  .epsilon = spec_.norm_epsilon,
-                                  .nonlinearity = spec_.nonlinearity})
-                 : conv(tape, input, filter, Epilogue{.shift = pass.exact(bias_)});
+      norm_ ? conv(tape, input, filter, norm_->by_batch(pass)) : conv(tape, input, filter, bias);
   return residual.raw ? rankfold::add(tape, output, residual) : output;
-}
-
-Epilogue Conv::fold_norm(Pass& pass) const {
-  const int channels = spec_.outputs;
-  const Tensor table = Tensor::allocate(pass.tape().device(),
-                                        {.w = NormTable::kRows, .c = channels}, DType::kFloat32);
-  const std::array columns{pass.exact(gamma_).value, pass.exact(bias_).value,
-                           pass.exact(running_mean_).value, pass.exact(running_variance_).value};
-  pass.preparation().launch(spec_.norm_name, [=, epsilon = spec_.norm_epsilon](Binder& bind) {
-    return FoldNorm{.table = to_norm_table(bind.write(table)),
-                    .channels = channels,
-                    .gamma = bind.read<float>(columns[0]),
-                    .beta = bind.read<float>(columns[1]),
-                    .mean = bind.read<float>(columns[2]),
-                    .variance = bind.read<float>(columns[3]),
-                    .epsilon = epsilon};
-  });
-  return {.scale = table.window(0, {.c = channels}),
-          .shift = {table.window(channels, {.c = channels})},
-          .nonlinearity = spec_.nonlinearity};
 }
 
 }  // namespace rankfold

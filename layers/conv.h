@@ -6,7 +6,7 @@
 
 #include "core/random.h"
 #include "layers/conv_ops.h"
-#include "layers/module.h"
+#include "layers/norm.h"
 
 namespace rankfold {
 
@@ -20,9 +20,15 @@ struct ConvSpec {
 
   /// Prefix of the weight's name, and of the bias's.
   std::string name;
-  /// Prefix of the batch norm's parameters. If empty, there is a bias instead, and no nonlinearity.
+  /// Prefix of the batch norm's parameters. If empty, there is none, and no nonlinearity.
   std::string norm_name;
   float norm_epsilon = 1e-3F;
+  /// Of a layer without a batch norm.
+  bool has_bias = true;
+  /// A linear layer is a 1x1 convolution of one pixel, whose weight is saved as a matrix.
+  bool is_linear = false;
+  /// Of normal initial weights. With 0 they are uniform within 1 / sqrt(fan-in).
+  float weight_deviation = 0;
 
   /// Set for a network's first and last layers, which lose most by being factorised.
   bool stays_dense = false;
@@ -41,13 +47,12 @@ struct Link {
 
 class Conv : public Module {
  public:
-  /// Weights are drawn uniformly within 1 / sqrt(fan-in), from a stream keyed by the name.
+  /// Weights are drawn from a stream keyed by the name.
   Conv(ConvSpec spec, const Random& random);
 
   const ConvSpec& spec() const { return spec_; }
   const std::vector<Link>& links() const { return links_; }
   bool is_factorised() const { return links_.size() > 1; }
-  bool has_norm() const { return !spec_.norm_name.empty(); }
 
   /// Only a label, such as "tucker2": the links say all that there is to compute.
   const std::string& scheme() const { return scheme_; }
@@ -62,7 +67,7 @@ class Conv : public Module {
   /// The name that the weight of a factorised convolution's link has.
   std::string factor_name(size_t link) const;
 
-  void fill_bias(float value);
+  std::span<float> bias() { return bias_.values; }
 
   /// `residual`, if given, is added after the nonlinearity.
   Activation operator()(Pass& pass, const Activation& input, const Activation& residual = {}) const;
@@ -73,16 +78,13 @@ class Conv : public Module {
   /// The last linear map, and all that follows it.
   Activation conclude(Pass& pass, const Activation& input, const Filter& filter,
                       const Activation& residual) const;
-  Epilogue fold_norm(Pass& pass) const;
 
   ConvSpec spec_;
   std::string scheme_;
   std::vector<Link> links_;
-  /// The batch norm's beta, if there is one.
+  /// At most one of these.
+  const Norm* norm_ = nullptr;
   Parameter bias_;
-  Parameter gamma_;
-  Parameter running_mean_;
-  Parameter running_variance_;
 };
 
 }  // namespace rankfold

@@ -18,17 +18,6 @@ Activation planned_output(const Activation& input, const Filter& filter, int exp
                              weight.dtype(), static_cast<bool>(filter.weight.gradient));
 }
 
-/// `coefficients` are those of `finish_gradient`, for a pending output.
-GradientSource read_gradient(Binder& bind, const Activation& output, const Tensor& coefficients) {
-  if (!coefficients) return {.gradient = bind.read(output.gradient)};
-  const View rows = bind.read(coefficients);
-  return {.gradient = bind.read(output.gradient),
-          .raw = bind.read(output.raw),
-          .scale = to_norm_table(bind.read(output.norm)).scale(),
-          .raw_factor = rows.pixel<float>(0),
-          .offset = rows.pixel<float>(1)};
-}
-
 void conv_backward(Tape& tape, const Activation& input, const Filter& filter,
                    const Activation& output, const Tensor& coefficients = {}) {
   const auto launch = [&](const char* what, const GradientTarget& target,
@@ -54,6 +43,15 @@ void conv_backward(Tape& tape, const Activation& input, const Filter& filter,
 }
 
 }  // namespace
+
+BatchNormalisation BatchNorm::write(Binder& bind, const Tensor& table) const {
+  return {.table = to_norm_table(bind.write(table)),
+          .gamma = bind.read<float>(gamma.value),
+          .beta = bind.read<float>(beta.value),
+          .epsilon = epsilon,
+          .staged_mean = bind.write<float>(staged_mean),
+          .staged_variance = bind.write<float>(staged_variance)};
+}
 
 Activation conv(Tape& tape, const Activation& input, const Filter& filter,
                 const Epilogue& epilogue) {
@@ -93,12 +91,7 @@ Activation conv(Tape& tape, const Activation& input, const Filter& filter, const
                        .input = input.read(bind),
                        .weight = bind.read(filter.weight.value),
                        .output = bind.write(output.raw),
-                       .batch_norm = {.table = to_norm_table(bind.write(output.norm)),
-                                      .gamma = bind.read<float>(norm.gamma.value),
-                                      .beta = bind.read<float>(norm.beta.value),
-                                      .epsilon = norm.epsilon,
-                                      .staged_mean = bind.write<float>(norm.staged_mean),
-                                      .staged_variance = bind.write<float>(norm.staged_variance)}};
+                       .batch_norm = norm.write(bind, output.norm)};
   });
   tape.on_backward([=, &tape] {
     if (!complete_gradient(tape, output)) return;

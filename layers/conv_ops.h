@@ -35,6 +35,9 @@ struct BatchNorm {
   Tensor staged_variance;
   float epsilon = 0;
   Nonlinearity nonlinearity = Nonlinearity::kNone;
+
+  /// For the kernel that fills `table`.
+  BatchNormalisation write(Binder& bind, const Tensor& table) const;
 };
 
 Activation conv(Tape& tape, const Activation& input, const Filter& filter,

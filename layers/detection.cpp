@@ -9,6 +9,9 @@ void check_head(const std::vector<HeadOutput>& head, int images) {
   const int classes = head.front().class_logits.shape().c;
   for (const auto& [boxes, scores, stride] : head) {
     require(boxes.is_plain() && scores.is_plain(), "detection: the logits must be plain");
+    const DType dtype = head.front().box_logits.raw.dtype();
+    require(boxes.raw.dtype() == dtype && scores.raw.dtype() == dtype,
+            "detection: the logits must all be {}", name_of(dtype));
     const Shape cells{images, boxes.shape().h, boxes.shape().w};
     require(boxes.shape() == cells.with_channels(4 * kDistanceBins) &&
                 scores.shape() == cells.with_channels(classes),

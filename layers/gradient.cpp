@@ -78,4 +78,14 @@ Tensor finish_gradient(Tape& tape, const Activation& output, const Tensor& gamma
   return coefficients;
 }
 
+GradientSource read_gradient(Binder& bind, const Activation& output, const Tensor& coefficients) {
+  if (!coefficients) return {.gradient = bind.read(output.gradient)};
+  const View rows = bind.read(coefficients);
+  return {.gradient = bind.read(output.gradient),
+          .raw = bind.read(output.raw),
+          .scale = to_norm_table(bind.read(output.norm)).scale(),
+          .raw_factor = rows.pixel<float>(0),
+          .offset = rows.pixel<float>(1)};
+}
+
 }  // namespace rankfold

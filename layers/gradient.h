@@ -33,4 +33,7 @@ bool complete_gradient(Tape& tape, const Activation& output);
 Tensor finish_gradient(Tape& tape, const Activation& output, const Tensor& gamma_gradient,
                        const Tensor& beta_gradient);
 
+/// `coefficients` are those of `finish_gradient`, for a pending output.
+GradientSource read_gradient(Binder& bind, const Activation& output, const Tensor& coefficients);
+
 }  // namespace rankfold

@@ -31,6 +31,12 @@ struct Parameter {
   Shape shape;
   /// The host's copy, from which `Weights` start.
   std::vector<float> values;
+  /// For a linear layer's weight, which checkpoints hold without its height and width of 1.
+  bool is_matrix = false;
+
+  static Parameter column(std::string name, Role role, int channels, float value) {
+    return {std::move(name), role, {.c = channels}, std::vector<float>(channels, value)};
+  }
 
   bool is_weight() const { return role == Role::kKernel || role == Role::kFactor; }
 };

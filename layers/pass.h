@@ -75,4 +75,14 @@ class Pass {
   std::vector<ConvUse> convolutions_;
 };
 
+/// Those of a forward pass of a network that is called with a `Pass` and its images, in order.
+template <class Net>
+std::vector<ConvUse> convolutions_of(Net& net, Shape images) {
+  const Weights weights(net, Device::cpu(), DType::kFloat32);
+  Tape unused(weights.device());
+  Pass pass = Pass::inference(unused, unused, weights, ChainMode::kLinks);
+  net(pass, Tensor::planned(images, DType::kFloat32));
+  return pass.convolutions();
+}
+
 }  // namespace rankfold

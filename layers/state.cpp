@@ -7,6 +7,7 @@ namespace {
 
 std::vector<int64_t> dims_of(const Parameter& parameter) {
   const Shape shape = parameter.shape;
+  if (parameter.is_matrix) return {shape.n, shape.c};
   if (parameter.is_weight()) return {shape.n, shape.c, shape.h, shape.w};
   return {shape.c};
 }

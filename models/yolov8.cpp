@@ -98,7 +98,7 @@ class HeadBranch : public Module {
                                  .name = name + ".2",
                                  .stays_dense = true},
                         random)) {
-    last_.fill_bias(bias);
+    std::ranges::fill(last_.bias(), bias);
   }
 
   Activation operator()(Pass& pass, const Activation& input) const {
@@ -197,14 +197,6 @@ StateDict YoloV8::constants() {
   HostTensor bins{.dims = {1, kDistanceBins, 1, 1}, .values = std::vector<float>(kDistanceBins)};
   std::iota(bins.values.begin(), bins.values.end(), 0.0F);
   return {{"model.22.dfl.conv.weight", bins}};
-}
-
-std::vector<ConvUse> YoloV8::convolutions_for(Shape images) {
-  const Weights weights(*this, Device::cpu(), DType::kFloat32);
-  Tape unused(weights.device());
-  Pass pass = Pass::inference(unused, unused, weights, ChainMode::kLinks);
-  (*this)(pass, Tensor::planned(images, DType::kFloat32));
-  return pass.convolutions();
 }
 
 int64_t YoloV8::count_parameters() { return rankfold::count_parameters(*this) + kDistanceBins; }

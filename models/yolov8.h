@@ -30,9 +30,6 @@ class YoloV8 : public Module {
   /// As Ultralytics counts them, constants included.
   int64_t count_parameters();
 
-  /// Those of a forward pass, in order.
-  std::vector<ConvUse> convolutions_for(Shape images);
-
  private:
   using Layer = std::function<Activation(Pass&, const Activation&)>;
 

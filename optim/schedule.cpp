@@ -1,6 +1,7 @@
 #include "optim/schedule.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -8,8 +9,6 @@
 
 namespace rankfold {
 namespace {
-
-constexpr double kLeastWarmupBatches = 100;
 
 void check(const Schedule& schedule) {
   const std::pair<const char*, double> amounts[] = {{"lr0", schedule.lr0},
@@ -42,8 +41,16 @@ double nominal_batches(const Schedule& schedule) {
   return static_cast<double>(schedule.nominal_batch_size) / schedule.batch_size;
 }
 
-double rate_of_epoch(const Schedule& schedule, int epoch) {
-  const double progress = static_cast<double>(epoch) / schedule.epochs;
+double rate_at(const Schedule& schedule, int64_t batch) {
+  const int64_t counted = schedule.is_smooth ? batch : batch - batch % schedule.batches_per_epoch;
+  const double progress = static_cast<double>(counted) /
+                          (static_cast<double>(schedule.epochs) * schedule.batches_per_epoch);
+  if (schedule.curve == RateCurve::kConstant) return schedule.lr0;
+  if (schedule.curve == RateCurve::kStep) {
+    const auto falls =
+        std::ranges::count_if(std::array{0.3, 0.6, 0.8}, [&](double at) { return progress >= at; });
+    return schedule.lr0 * std::pow(0.2, falls);
+  }
   const double remaining = schedule.curve == RateCurve::kCosine
                                ? (1 + std::cos(std::numbers::pi * progress)) / 2
                                : 1 - progress;
@@ -54,8 +61,8 @@ class Warmup {
  public:
   explicit Warmup(const Schedule& schedule) {
     if (schedule.warmup_epochs == 0) return;
-    batches_ =
-        round_count(schedule.warmup_epochs * schedule.batches_per_epoch, kLeastWarmupBatches);
+    batches_ = round_count(schedule.warmup_epochs * schedule.batches_per_epoch,
+                           schedule.least_warmup_batches);
   }
 
   /// Where the line from `start` to `end` is, at that batch of the whole run.
@@ -75,7 +82,6 @@ std::vector<StepControls> controls_of_epoch(const Schedule& schedule, int epoch)
   require(epoch >= 0 && epoch < schedule.epochs, "schedule: there is no epoch {} among {}", epoch,
           schedule.epochs);
   const Warmup warmup(schedule);
-  const double rate = rate_of_epoch(schedule, epoch);
   const int64_t first = int64_t{epoch} * schedule.batches_per_epoch;
 
   std::vector<StepControls> controls;
@@ -86,6 +92,7 @@ std::vector<StepControls> controls_of_epoch(const Schedule& schedule, int epoch)
         ++accumulated >= round_count(warmup.ramp(batch, 1, nominal_batches(schedule)), 1);
     if (updates) accumulated = 0;
     if (batch < first) continue;
+    const double rate = rate_at(schedule, batch);
     const auto ramp = [&](double start, double end) {
       return static_cast<float>(warmup.ramp(batch, start, end));
     };

@@ -143,4 +143,16 @@ OptimizerSettings checked(const OptimizerSettings& settings) {
   return result;
 }
 
+StepSettings checked(const StepSettings& step) {
+  require_input(step.clip_norm >= 0, "the gradient's clipping norm is {}, but must be 0 or more",
+                step.clip_norm);
+  require_input(step.statistic_momentum >= 0 && step.statistic_momentum <= 1,
+                "batch norm's momentum is {}, but must be from 0 to 1", step.statistic_momentum);
+  require_input(step.average_decay >= 0 && step.average_decay <= 1 && step.average_ramp > 0,
+                "the weight average has decay {} and ramp {}, but needs a decay from 0 to 1 and a "
+                "positive ramp",
+                step.average_decay, step.average_ramp);
+  return step;
+}
+
 }  // namespace rankfold

@@ -35,5 +35,6 @@ std::vector<std::pair<std::string, std::string>> options_in_force(
 /// For settings whose members were assigned directly: throws for a value as `set_option` would
 /// have, and drops those of options that the optimizer lacks.
 OptimizerSettings checked(const OptimizerSettings& settings);
+StepSettings checked(const StepSettings& step);
 
 }  // namespace rankfold

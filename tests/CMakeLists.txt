@@ -30,4 +30,4 @@ file(READ optim/trajectories.json trajectories)
 file(CONFIGURE OUTPUT embedded/trajectories.inc CONTENT "R\"json(@trajectories@)json\"" @ONLY)
 target_include_directories(optim_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/embedded)
 
-add_dependencies(tools_tests rankfold train_yolo)
+add_dependencies(tools_tests rankfold train_cifar train_yolo)

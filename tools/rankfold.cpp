@@ -8,17 +8,26 @@ namespace rankfold::cli {
 namespace {
 
 struct Jobs {
-  YoloValidation validation;
-  YoloPrediction prediction;
+  Validation validation;
+  Prediction prediction;
+  std::filesystem::path prediction_weights;
   Benchmark benchmark;
   SceneOptions scenes;
   std::filesystem::path scenes_folder;
   bool json = false;
 };
 
-void define_val(CLI::App& command, YoloValidation& job, bool& json) {
+/// Options that would otherwise be passed over in silence.
+void refuse_for_classifier(const CLI::App& command, std::initializer_list<const char*> flags) {
+  for (const char* flag : flags) {
+    require_input(command.count(flag) == 0,
+                  "{} is for detectors, but the weights hold a classifier", flag);
+  }
+}
+
+void define_val(CLI::App& command, Validation& job, bool& json) {
   command.add_option("--weights", job.weights, "A checkpoint or state dict")->required();
-  command.add_option("--data", job.data, "A data.yaml file or a VisDrone folder")->required();
+  command.add_option("--data", job.data, "A data set, as the training tools take it")->required();
   command
       .add_option_function<std::string>("--split",
                                         [&job](const std::string& name) {
@@ -37,13 +46,21 @@ void define_val(CLI::App& command, YoloValidation& job, bool& json) {
   add_hardware_options(command, job.hardware);
   command.callback([&] {
     const Stopwatch stopwatch;
-    const YoloValidationResult result = validate_yolo(job);
-    print(result, stopwatch.seconds(), json);
+    const auto model = load_model(job.weights);
+    if (std::holds_alternative<Classifier>(model))
+      refuse_for_classifier(command, {"--imgsz", "--square", "--max-det"});
+    std::visit(
+        [&](const auto& loaded) {
+          const auto result = validate(loaded, job);
+          print(result, stopwatch.seconds(), json);
+        },
+        model);
   });
 }
 
-void define_predict(CLI::App& command, YoloPrediction& job, bool& json) {
-  command.add_option("--weights", job.weights, "A checkpoint or state dict")->required();
+void define_predict(CLI::App& command, Prediction& job, std::filesystem::path& weights,
+                    bool& json) {
+  command.add_option("--weights", weights, "A checkpoint or state dict")->required();
   command.add_option("--source", job.source, "A picture, or a folder of pictures")->required();
   command.add_option("--imgsz", job.imgsz, "By default, that of the checkpoint's training");
   command.add_option("--conf", job.options.nms.confidence, "The confidence that a box must exceed")
@@ -58,12 +75,17 @@ void define_predict(CLI::App& command, YoloPrediction& job, bool& json) {
   add_hardware_options(command, job.hardware);
   command.callback([&] {
     job.draws = !json || !job.out.empty();
-    print(predict_yolo(job), json);
+    const auto model = load_model(weights);
+    if (std::holds_alternative<Classifier>(model)) {
+      refuse_for_classifier(command, {"--imgsz", "--conf", "--iou", "--max-det", "--out"});
+    }
+    std::visit([&](const auto& loaded) { print(predict(loaded, job), json); }, model);
   });
 }
 
 void define_bench(CLI::App& command, Benchmark& job, bool& json) {
-  auto* model = command.add_option("--model", job.model, "yolov8n, s, m, l or x");
+  auto* model = command.add_option("--model", job.model,
+                                   "yolov8n, s, m, l or x, or a classifier of train_cifar");
   auto* classes = command.add_option("--classes", job.classes)->check(count_up_to(10000));
   command.add_option("--weights", job.weights, "Time this checkpoint instead")
       ->excludes(model, classes);
@@ -74,7 +96,7 @@ void define_bench(CLI::App& command, Benchmark& job, bool& json) {
       ->check(CLI::IsMember({"train", "infer"}))
       ->default_str("train");
   command.add_option("--batch", job.batch)->check(count_up_to(4096));
-  command.add_option("--imgsz", job.imgsz);
+  command.add_option("--imgsz", job.imgsz, "By default 640, or that of the checkpoint's training");
   command.add_option("--optimizer", job.optimizer);
   command.add_option("--steps", job.steps, "Timed steps")->check(count_up_to(1000000));
   command.add_option("--warmup", job.warmup, "Steps before them")->check(count_up_to(1000000, 0));
@@ -96,10 +118,9 @@ void define_scenes(CLI::App& command, SceneOptions& options, std::filesystem::pa
 
 void define(CLI::App& app, Jobs& jobs) {
   app.require_subcommand(1);
-  define_val(*app.add_subcommand("val", "Score a detector on a data set"), jobs.validation,
-             jobs.json);
-  define_predict(*app.add_subcommand("predict", "Find objects in pictures"), jobs.prediction,
-                 jobs.json);
+  define_val(*app.add_subcommand("val", "Score a model on a data set"), jobs.validation, jobs.json);
+  define_predict(*app.add_subcommand("predict", "Find objects in pictures, or classify them"),
+                 jobs.prediction, jobs.prediction_weights, jobs.json);
   define_bench(*app.add_subcommand("bench", "Time training or inference steps"), jobs.benchmark,
                jobs.json);
   define_scenes(*app.add_subcommand("scenes", "Generate a small aerial-style data set"),

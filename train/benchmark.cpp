@@ -6,6 +6,8 @@
 #include "core/error.h"
 #include "core/stopwatch.h"
 #include "io/checkpoint.h"
+#include "io/class_dataset.h"
+#include "layers/classification.h"
 #include "train/detection_predictor.h"
 #include "train/inference.h"
 #include "train/stepper.h"
@@ -43,18 +45,35 @@ RaggedTensor<Label> random_labels(const Device& device, Shape images, int classe
   return labels;
 }
 
+/// Each returns what records the loss of the same synthetic batch.
+Stepper::RecordLoss loss_of(const YoloV8& net, const Device& device, const Tensor& images) {
+  const auto labels = random_labels(device, images.shape(), net.config().classes, Random(2));
+  return [=, &net](Pass& pass, int /*samples*/) {
+    return detection_loss(pass.tape(), net(pass, images), labels);
+  };
+}
+
+Stepper::RecordLoss loss_of(const ClassifierNet& net, const Device& device, const Tensor& images) {
+  std::vector<int32_t> classes(images.shape().n);
+  std::ranges::generate(classes,
+                        [&, random = Random(2)]() mutable { return random.below(net.classes()); });
+  const Tensor labels = Tensor::allocate_array<int32_t>(device, images.shape().n);
+  labels.upload_array<int32_t>(classes);
+  return [=, &net](Pass& pass, int /*samples*/) {
+    return cross_entropy(pass.tape(), net(pass, images), labels);
+  };
+}
+
+template <class Net>
 class Bench {
  public:
-  explicit Bench(const Benchmark& job)
+  Bench(const Benchmark& job, Net& net, int side)
       : job_(job),
         hardware_(open_hardware(job.hardware)),
         arena_(hardware_.device),
-        net_(job.weights.empty()
-                 ? std::make_unique<YoloV8>(YoloV8Config::named(job.model, job.classes), Random(0))
-                 : load_detector(job.weights).net) {
-    const int imgsz = usable_imgsz(job.imgsz);
-    shape_ = {job.batch, imgsz, imgsz, 3};
-    decompose(*net_, job.decomposition, !job.weights.empty());
+        net_(&net),
+        shape_{job.batch, side, side, 3} {
+    decompose(net, job.decomposition, !job.weights.empty());
   }
 
   BenchmarkResult run() {
@@ -69,26 +88,27 @@ class Bench {
     result_.precision = hardware_.precision;
     result_.peak_bytes = hardware_.device.driver().peak_bytes();
     result_.parameters = net_->count_parameters();
-    for (const ConvUse& use : net_->convolutions_for({1, shape_.h, shape_.w, shape_.c})) {
+    for (const ConvUse& use : convolutions_of(*net_, {1, shape_.h, shape_.w, shape_.c})) {
       result_.gflops += 2e-9 * static_cast<double>(use.multiply_adds);
     }
     return result_;
   }
 
  private:
+  static constexpr bool kDetects = std::is_same_v<Net, YoloV8>;
+
   void time_training() {
     const Tensor images = random_images(hardware_, shape_, Random(1));
-    const auto labels = random_labels(hardware_.device, shape_, net_->config().classes, Random(2));
     const int steps = std::max(job_.warmup + job_.steps, 2 * repeats());
-    Stepper stepper(*net_, arena_,
-                    {.precision = hardware_.precision,
-                     .optimizer = optimizer_defaults(job_.optimizer),
-                     .batches_per_epoch = steps,
-                     .loss_terms = sizeof(DetectionLossTerms) / sizeof(float),
-                     .chains = job_.hardware.chains},
-                    [&](Pass& pass, int /*samples*/) {
-                      return detection_loss(pass.tape(), (*net_)(pass, images), labels);
-                    });
+    Stepper stepper(
+        *net_, arena_,
+        {.precision = hardware_.precision,
+         .optimizer = optimizer_defaults(job_.optimizer),
+         .batches_per_epoch = steps,
+         .loss_terms =
+             (kDetects ? sizeof(DetectionLossTerms) : sizeof(ClassLossTerms)) / sizeof(float),
+         .chains = job_.hardware.chains},
+        loss_of(*net_, hardware_.device, images));
     const std::vector<StepControls> controls(steps, {1e-3F, 1e-3F, 1e-3F, 0.9F});
     stepper.begin_epoch(controls);
     Program& program = stepper.program_for(shape_.n);
@@ -112,12 +132,15 @@ class Bench {
   }
 
   void time_prediction() {
-    require_input(!job_.weights.empty() && !job_.trains && job_.batch == 1,
-                  "--source times prediction: it needs --weights, --task infer and --batch 1");
-    const Image picture = read_image(job_.source);
-    DetectionPredictor predictor(*net_, hardware_.device, hardware_.precision,
-                                 {.imgsz = shape_.h, .chains = job_.hardware.chains});
-    time([&] { predictor.detect(picture); });
+    require_input(
+        kDetects && !job_.weights.empty() && !job_.trains && job_.batch == 1,
+        "--source times detection: it needs a detector's --weights, --task infer and --batch 1");
+    if constexpr (kDetects) {
+      const Image picture = read_image(job_.source);
+      DetectionPredictor predictor(*net_, hardware_.device, hardware_.precision,
+                                   {.imgsz = shape_.h, .chains = job_.hardware.chains});
+      time([&] { predictor.detect(picture); });
+    }
   }
 
   void time(const std::function<void()>& step) {
@@ -147,13 +170,30 @@ class Bench {
   const Benchmark& job_;
   Hardware hardware_;
   Arena arena_;
-  std::unique_ptr<YoloV8> net_;
+  Net* net_;
   Shape shape_;
   BenchmarkResult result_;
 };
 
+std::variant<Detector, Classifier> model_of(const Benchmark& job) {
+  if (!job.weights.empty()) return load_model(job.weights);
+  if (job.model.starts_with("yolo")) {
+    return Detector{
+        std::make_unique<YoloV8>(YoloV8Config::named(job.model, job.classes), Random(0))};
+  }
+  return Classifier{ClassifierNet::named(job.model, job.classes, Random(0))};
+}
+
 }  // namespace
 
-BenchmarkResult run_benchmark(const Benchmark& job) { return Bench(job).run(); }
+BenchmarkResult run_benchmark(const Benchmark& job) {
+  const auto model = model_of(job);
+  if (const auto* detector = std::get_if<Detector>(&model)) {
+    return Bench(job, *detector->net, usable_imgsz(job.imgsz.value_or(detector->imgsz))).run();
+  }
+  constexpr int kSide = LabelledPictures::kSide;
+  require_input(job.imgsz.value_or(kSide) == kSide, "a classifier's --imgsz is {}", kSide);
+  return Bench(job, *std::get<Classifier>(model).net, kSide).run();
+}
 
 }  // namespace rankfold

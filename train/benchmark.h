@@ -16,7 +16,8 @@ struct Benchmark {
   std::filesystem::path source;
   bool trains = true;
   int batch = 16;
-  int imgsz = 640;
+  /// By default the model's own.
+  std::optional<int> imgsz;
   int classes = 10;
   std::string optimizer = "sgd";
   int warmup = 2;

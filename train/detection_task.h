@@ -25,7 +25,9 @@ class DetectionTask final : public TrainingTask {
 
   Module& module() override { return *detector_->net; }
   int samples_per_epoch() const override { return loader_.size(); }
-  std::vector<std::string> loss_names() const override { return {"box", "cls", "dfl"}; }
+  std::vector<LossTerm> loss_terms() const override {
+    return {{"box", "train/box_loss"}, {"cls", "train/cls_loss"}, {"dfl", "train/dfl_loss"}};
+  }
 
   void begin_epoch(int epoch) override;
   Tensor record_loss(Pass& pass, int samples) override;

@@ -21,10 +21,10 @@ bool create(const fs::path& folder) {
   return is_new;
 }
 
-std::string to_yaml(const std::vector<Setting>& settings) {
+std::string to_yaml(const Settings& settings) {
   YAML::Emitter yaml;
   yaml << YAML::BeginMap;
-  for (const Setting& setting : settings) {
+  for (const Settings::Entry& setting : settings.entries()) {
     yaml << YAML::Key << setting.name << YAML::Value;
     if (setting.is_text) yaml << YAML::DoubleQuoted;
     yaml << setting.value;
@@ -56,8 +56,7 @@ fs::path create_output_folder(const fs::path& requested, const fs::path& usual) 
   return folder;
 }
 
-RunFolder::RunFolder(const fs::path& requested, const fs::path& usual,
-                     const std::vector<Setting>& settings)
+RunFolder::RunFolder(const fs::path& requested, const fs::path& usual, const Settings& settings)
     : path_(create_output_folder(requested, usual)) {
   // Of two runs that found the same empty folder, only one can create this.
   require_input(create(last_checkpoint().parent_path()), "{}: another run has just taken it",

@@ -1,6 +1,8 @@
 // The folder in which a run leaves its results. A run never writes into one that holds anything.
 #pragma once
 
+#include <fmt/core.h>
+
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -17,11 +19,27 @@ void check_output_folder(const std::filesystem::path& requested);
 std::filesystem::path create_output_folder(const std::filesystem::path& requested,
                                            const std::filesystem::path& usual);
 
-/// A setting's name, and its value as text. Values that are not `is_text` are numbers or booleans.
-struct Setting {
-  std::string name;
-  std::string value;
-  bool is_text = false;
+/// The values in force, for args.yaml.
+class Settings {
+ public:
+  struct Entry {
+    std::string name;
+    std::string value;
+    bool is_text = false;
+  };
+
+  void add_text(std::string name, std::string text) {
+    entries_.push_back({std::move(name), std::move(text), true});
+  }
+  /// A number or a boolean.
+  void add(std::string name, const auto& value) {
+    entries_.push_back({std::move(name), fmt::format("{}", value)});
+  }
+
+  const std::vector<Entry>& entries() const { return entries_; }
+
+ private:
+  std::vector<Entry> entries_;
 };
 
 using Columns = std::vector<std::pair<std::string, double>>;
@@ -30,7 +48,7 @@ class RunFolder {
  public:
   /// As `create_output_folder`; also writes args.yaml.
   RunFolder(const std::filesystem::path& requested, const std::filesystem::path& usual,
-            const std::vector<Setting>& settings);
+            const Settings& settings);
 
   const std::filesystem::path& path() const { return path_; }
   std::filesystem::path last_checkpoint() const { return path_ / "weights/last.safetensors"; }

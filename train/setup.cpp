@@ -67,4 +67,27 @@ PictureCache load_pictures(const Device& device, Split split, SplitName name, in
   return pictures;
 }
 
+std::vector<std::filesystem::path> find_pictures(const std::filesystem::path& source) {
+  std::error_code unreadable;  // which reading it as a picture reports
+  auto files =
+      std::filesystem::is_directory(source, unreadable) ? list_images(source) : std::vector{source};
+  require_input(!files.empty(), "{}: holds no pictures", source.string());
+  for (const std::filesystem::path& file : files) read_image_header(file);
+  return files;
+}
+
+void check_classes(const ModelClasses& model, const std::filesystem::path& data,
+                   const std::vector<std::string>& names) {
+  require_input(model.count == std::ssize(names), "{} knows {} classes, but {} has {}",
+                model.file.string(), model.count, data.string(), names.size());
+  for (size_t id = 0; id < model.names.size(); ++id) {
+    const std::string& name = model.names[id];
+    if (name == names[id]) continue;
+    const auto elsewhere = std::ranges::find(names, name);
+    require_input(elsewhere == names.end(), "'{}' is class {} in {}, but class {} in {}", name, id,
+                  model.file.string(), elsewhere - names.begin(), data.string());
+    say("Note: class {} is '{}' in the weights and '{}' in the data", id, name, names[id]);
+  }
+}
+
 }  // namespace rankfold

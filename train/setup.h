@@ -45,4 +45,18 @@ int usable_imgsz(int requested);
 
 PictureCache load_pictures(const Device& device, Split split, SplitName name, int imgsz);
 
+/// A picture, or those in a folder. Refuses an unreadable one now rather than after all before it.
+std::vector<std::filesystem::path> find_pictures(const std::filesystem::path& source);
+
+struct ModelClasses {
+  std::filesystem::path file;
+  int count = 0;
+  /// Empty if the file has none.
+  std::vector<std::string> names;
+};
+
+/// Scores compare class ids, so they mean nothing unless model and data number the classes alike.
+void check_classes(const ModelClasses& model, const std::filesystem::path& data,
+                   const std::vector<std::string>& names);
+
 }  // namespace rankfold

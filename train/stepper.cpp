@@ -10,7 +10,7 @@ Stepper::Stepper(Module& module, Arena& arena, const Options& options, RecordLos
       record_loss_(std::move(record_loss)),
       live_(module, arena.device(), options.precision),
       average_(module, arena.device(), options.precision),
-      optimizer_(live_, average_, options.optimizer, options.batches_per_epoch),
+      optimizer_(live_, average_, options.optimizer, options.batches_per_epoch, options.step),
       losses_(arena.device(), options.batches_per_epoch * options.loss_terms, Placement::kHost) {}
 
 void Stepper::begin_epoch(std::span<const StepControls> controls) const {

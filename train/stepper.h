@@ -19,6 +19,7 @@ class Stepper {
   struct Options {
     DType precision = DType::kFloat32;
     OptimizerSettings optimizer;
+    StepSettings step;
     int batches_per_epoch = 1;
     int loss_terms = 1;
     ChainMode chains = ChainMode::kCheapest;

@@ -16,13 +16,13 @@ constexpr int kMostSkippedInARow = 10;
 /// The mean of each term over the batches whose loss was finite.
 class LossMeans {
  public:
-  explicit LossMeans(std::vector<std::string> names)
-      : names_(std::move(names)), sums_(names_.size()) {}
+  explicit LossMeans(std::vector<LossTerm> terms)
+      : terms_(std::move(terms)), sums_(terms_.size()) {}
 
   /// `log` holds the terms of all batches so far.
   void catch_up(std::span<const float> log) {
-    for (; (batches_ + 1) * names_.size() <= log.size(); ++batches_) {
-      const auto terms = log.subspan(batches_ * names_.size(), names_.size());
+    for (; (batches_ + 1) * terms_.size() <= log.size(); ++batches_) {
+      const auto terms = log.subspan(batches_ * terms_.size(), terms_.size());
       if (!std::isfinite(std::accumulate(terms.begin(), terms.end(), 0.0F))) {
         ++bad_in_a_row_;
         continue;
@@ -38,31 +38,31 @@ class LossMeans {
 
   Columns columns() const {
     Columns means;
-    for (size_t term = 0; term < names_.size(); ++term) {
-      means.emplace_back(fmt::format("train/{}_loss", names_[term]), sums_[term] / finite_);
+    for (size_t term = 0; term < terms_.size(); ++term) {
+      means.emplace_back(terms_[term].column, sums_[term] / finite_);
     }
     return means;
   }
 
   std::string summary() const {
     std::string text;
-    for (size_t term = 0; term < names_.size(); ++term) {
-      text += fmt::format("{} {:.3f}  ", names_[term], sums_[term] / finite_);
+    for (size_t term = 0; term < terms_.size(); ++term) {
+      text += fmt::format("{} {:.3f}  ", terms_[term].label, sums_[term] / finite_);
     }
     return text;
   }
 
  private:
-  std::vector<std::string> names_;
+  std::vector<LossTerm> terms_;
   std::vector<double> sums_;
   int batches_ = 0;
   int finite_ = 0;
   int bad_in_a_row_ = 0;
 };
 
-OptimizerSettings with_scaled_decay(const TrainingOptions& options) {
-  OptimizerSettings optimizer = options.optimizer;
-  optimizer.weight_decay *= weight_decay_scale(options.schedule);
+OptimizerSettings with_scaled_decay(const TrainingRecipe& recipe) {
+  OptimizerSettings optimizer = recipe.optimizer;
+  optimizer.weight_decay *= weight_decay_scale(recipe.schedule);
   return optimizer;
 }
 
@@ -75,9 +75,10 @@ class Trainer {
         folder_(folder),
         stepper_(task.module(), arena,
                  {.precision = options.precision,
-                  .optimizer = with_scaled_decay(options),
-                  .batches_per_epoch = options.schedule.batches_per_epoch,
-                  .loss_terms = static_cast<int>(task.loss_names().size()),
+                  .optimizer = with_scaled_decay(options.recipe),
+                  .step = options.recipe.step,
+                  .batches_per_epoch = options.recipe.schedule.batches_per_epoch,
+                  .loss_terms = static_cast<int>(task.loss_terms().size()),
                   .chains = options.chains},
                  [&task](Pass& pass, int samples) { return task.record_loss(pass, samples); }) {}
 
@@ -85,7 +86,7 @@ class Trainer {
     int best_epoch = 0;
     int last_gain = 0;
     double best_fitness = 0;
-    for (int epoch = 0; epoch < options_.schedule.epochs; ++epoch) {
+    for (int epoch = 0; epoch < options_.recipe.schedule.epochs; ++epoch) {
       const double fitness = run_epoch(epoch);
       stepper_.average().copy_to_module();
       task_.save(folder_.last_checkpoint());
@@ -106,7 +107,7 @@ class Trainer {
  private:
   /// Returns the fitness.
   double run_epoch(int epoch) {
-    const Schedule& schedule = options_.schedule;
+    const Schedule& schedule = options_.recipe.schedule;
     const std::vector<StepControls> controls = controls_of_epoch(schedule, epoch);
     task_.begin_epoch(epoch);
     stepper_.begin_epoch(controls);
@@ -133,8 +134,8 @@ class Trainer {
   /// A GPU is handed the whole epoch as fast as it takes it, and is only watched.
   LossMeans run_steps(ProgressBar& bar) {
     const int samples = task_.samples_per_epoch();
-    const int batch = options_.schedule.batch_size;
-    LossMeans losses(task_.loss_names());
+    const int batch = options_.recipe.schedule.batch_size;
+    LossMeans losses(task_.loss_terms());
     const auto watch = [&] {
       losses.catch_up(stepper_.losses());
       if (bar.is_due()) bar.update(std::min(samples, losses.batches() * batch), losses.summary());
@@ -160,7 +161,7 @@ class Trainer {
       throw std::runtime_error(fmt::format(
           "training diverged in epoch {}: the loss or its gradient was not finite in {} batches. "
           "Try a lower --lr than {}.{}",
-          epoch + 1, skipped, options_.schedule.lr0,
+          epoch + 1, skipped, options_.recipe.schedule.lr0,
           epoch == 0 ? "" : " The checkpoints of the earlier epochs are whole."));
     }
     if (skipped > 0) say("  Skipped {} batches whose gradient was not finite", skipped);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "optim/schedule.h"
+#include "train/recipe.h"
 #include "train/run_folder.h"
 #include "train/stepper.h"
 
@@ -20,6 +20,13 @@ struct Evaluation {
   std::string summary;
 };
 
+/// A number that each training step reports.
+struct LossTerm {
+  /// For the progress line, and for results.csv.
+  std::string label;
+  std::string column;
+};
+
 /// A model with its data and its loss.
 class TrainingTask {
  public:
@@ -27,7 +34,7 @@ class TrainingTask {
 
   virtual Module& module() = 0;
   virtual int samples_per_epoch() const = 0;
-  virtual std::vector<std::string> loss_names() const = 0;
+  virtual std::vector<LossTerm> loss_terms() const = 0;
 
   virtual void begin_epoch(int epoch) = 0;
   /// As `Stepper::RecordLoss`.
@@ -41,8 +48,7 @@ class TrainingTask {
 
 struct TrainingOptions {
   DType precision = DType::kFloat32;
-  OptimizerSettings optimizer;
-  Schedule schedule;
+  TrainingRecipe recipe;
   /// Epochs without a gain in fitness after which training stops; 0 for never.
   int patience = 100;
   ChainMode chains = ChainMode::kCheapest;

@@ -1,7 +1,5 @@
 #include "train/yolo_prediction.h"
 
-#include "core/error.h"
-#include "io/checkpoint.h"
 #include "io/draw.h"
 #include "train/progress.h"
 #include "train/run_folder.h"
@@ -10,15 +8,6 @@ namespace rankfold {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Refuses an unreadable picture now rather than after all those before it.
-std::vector<fs::path> find_pictures(const fs::path& source) {
-  std::error_code unreadable;  // which reading it as a picture reports
-  auto files = fs::is_directory(source, unreadable) ? list_images(source) : std::vector{source};
-  require_input(!files.empty(), "{}: holds no pictures", source.string());
-  for (const fs::path& file : files) read_image_header(file);
-  return files;
-}
 
 /// Mirrors the source's folders, and adds .jpg rather than replace an extension, so that different
 /// pictures keep different names.
@@ -33,10 +22,9 @@ fs::path drawing_path(const fs::path& folder, const fs::path& source, const fs::
 
 }  // namespace
 
-YoloPredictionResult predict_yolo(const YoloPrediction& job) {
+YoloPredictionResult predict(const Detector& detector, const Prediction& job) {
   check_output_folder(job.out);
   const Hardware hardware = open_hardware(job.hardware);
-  const Detector detector = load_detector(job.weights);
   const std::vector<fs::path> files = find_pictures(job.source);
 
   DetectionPredictor::Options options = job.options;

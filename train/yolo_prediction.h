@@ -4,13 +4,14 @@
 #include <filesystem>
 #include <optional>
 
+#include "io/checkpoint.h"
 #include "train/detection_predictor.h"
 #include "train/setup.h"
 
 namespace rankfold {
 
-struct YoloPrediction {
-  std::filesystem::path weights;
+/// A classifier heeds only `source` and `hardware`.
+struct Prediction {
   /// A picture, or a folder of them.
   std::filesystem::path source;
   /// Whether to write the pictures with their detections drawn, and where.
@@ -34,6 +35,6 @@ struct YoloPredictionResult {
   std::vector<PredictedPicture> pictures;
 };
 
-YoloPredictionResult predict_yolo(const YoloPrediction& job);
+YoloPredictionResult predict(const Detector& detector, const Prediction& job);
 
 }  // namespace rankfold

@@ -1,7 +1,5 @@
 #include "train/yolo_training.h"
 
-#include "core/error.h"
-#include "layers/state.h"
 #include "train/detection_task.h"
 #include "train/progress.h"
 
@@ -19,56 +17,20 @@ std::unique_ptr<YoloV8> starting_net(const YoloTraining& job, int classes) {
   }
   const Detector source = load_detector(job.weights);
   YoloV8Config config = source.net->config();
-  require_input(job.model.empty() || job.model == config.name(), "{}: holds a {}, not a {}",
-                job.weights.string(), config.name(), job.model);
   config.classes = classes;
   auto net = std::make_unique<YoloV8>(config, random);
-  const size_t fresh = transfer_matching(*source.net, *net).size();
-  say("Weights: {}{}", job.weights.string(),
-      fresh == 0 ? ""
-                 : fmt::format("; {} tensors start afresh, as its {} classes become {}", fresh,
-                               source.net->config().classes, classes));
+  start_from(job, *source.net, source.net->config().name(), *net);
   return net;
 }
 
-std::vector<Setting> settings_in_force(const YoloTraining& job, const Detector& detector,
-                                       const Hardware& hardware, const YoloRecipe& recipe) {
-  std::vector<Setting> settings;
-  const auto text = [&](const char* name, std::string value) {
-    settings.push_back({name, std::move(value), true});
-  };
-  const auto value = [&](std::string name, const auto& of) {
-    settings.push_back({std::move(name), fmt::format("{}", of)});
-  };
-  const Schedule& schedule = recipe.schedule;
-  const Augmentation& augmentation = job.augmentation;
-  const DecompositionRequest decomposition = job.decomposition.in_force();
-
-  text("data", job.data);
-  text("model", detector.net->config().name());
-  if (!job.weights.empty()) text("weights", job.weights);
-  text("decomp", decomposition.scheme);
-  if (decomposition.rank) value("rank", *decomposition.rank);
-  if (decomposition.rank_ratio) value("rank_ratio", *decomposition.rank_ratio);
-  text("device", hardware.device.description());
-  text("precision", name_of(hardware.precision));
-  text("chains", name_of(job.hardware.chains));
-  value("imgsz", detector.imgsz);
-  value("epochs", schedule.epochs);
-  value("batch", schedule.batch_size);
-  value("seed", job.seed);
-  value("patience", job.patience);
-  value("max_det", job.most_detections);
-  text("optimizer", recipe.optimizer.name);
-  for (const auto& [name, option] : options_in_force(recipe.optimizer)) value(name, option);
-  value("lrf", schedule.lrf);
-  value("cos_lr", schedule.curve == RateCurve::kCosine);
-  value("nbs", schedule.nominal_batch_size);
-  value("warmup_epochs", schedule.warmup_epochs);
-  value("warmup_momentum", schedule.warmup_momentum);
-  value("warmup_bias_lr", schedule.warmup_bias_lr);
-  value("close_mosaic", job.close_mosaic);
-  for (const auto& [name, member] : kAugmentationSettings) value(name, augmentation.*member);
+Settings detection_settings(const YoloTraining& job, const Detector& detector,
+                            const Hardware& hardware, const TrainingRecipe& recipe) {
+  Settings settings = settings_in_force(job, detector.net->config().name(), hardware, recipe);
+  settings.add("imgsz", detector.imgsz);
+  settings.add("max_det", job.most_detections);
+  settings.add("close_mosaic", job.close_mosaic);
+  for (const auto& [name, member] : kAugmentationSettings)
+    settings.add(name, job.augmentation.*member);
   return settings;
 }
 
@@ -83,7 +45,7 @@ YoloTrainingResult train_yolo(const YoloTraining& job) {
   const DetectionDataset dataset = open_dataset(job.data);
   const int classes = static_cast<int>(dataset.class_names.size());
   const auto recipe_for = [&](int pictures) {
-    return choose_recipe(job.recipe, {pictures, classes, !job.weights.empty()});
+    return detection_recipe(job.recipe, {pictures, classes, !job.weights.empty()});
   };
   Split training_split = dataset.read(SplitName::kTrain);
   Split validation_split = dataset.read(SplitName::kVal);
@@ -101,7 +63,7 @@ YoloTrainingResult train_yolo(const YoloTraining& job) {
   if (const int64_t tiny = training.count_boxes_under(kTinySide); tiny > 0) {
     say("Note: {} training boxes have a side under {} px at imgsz {}", tiny, kTinySide, imgsz);
   }
-  const YoloRecipe recipe = recipe_for(training.size());
+  const TrainingRecipe recipe = recipe_for(training.size());
   say("Optimizer: {}, lr {}", recipe.optimizer.name, recipe.optimizer.lr);
 
   Arena arena(hardware.device);
@@ -112,11 +74,10 @@ YoloTrainingResult train_yolo(const YoloTraining& job) {
                                      .chains = job.hardware.chains},
                       .first_plain_epoch = recipe.schedule.epochs - job.close_mosaic});
   RunFolder folder(job.out, "runs/detect/train",
-                   settings_in_force(job, detector, hardware, recipe));
+                   detection_settings(job, detector, hardware, recipe));
   const int best = train(task, arena,
                          {.precision = hardware.precision,
-                          .optimizer = recipe.optimizer,
-                          .schedule = recipe.schedule,
+                          .recipe = recipe,
                           .patience = job.patience,
                           .chains = job.hardware.chains},
                          folder);

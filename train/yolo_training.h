@@ -5,8 +5,7 @@
 
 #include "io/recipes.h"
 #include "train/detection_validator.h"
-#include "train/setup.h"
-#include "train/yolo_recipe.h"
+#include "train/training_job.h"
 
 namespace rankfold {
 
@@ -18,23 +17,12 @@ inline constexpr std::pair<const char*, float Augmentation::*> kAugmentationSett
     {"hsv_s", &Augmentation::hsv_s},         {"hsv_v", &Augmentation::hsv_v},
     {"flipud", &Augmentation::flipud},       {"fliplr", &Augmentation::fliplr}};
 
-struct YoloTraining {
-  std::filesystem::path data;
-  /// A checkpoint or a bare state dict to start from.
-  std::filesystem::path weights;
-  /// If empty: that of `weights`, or yolov8n.
-  std::string model;
-  std::filesystem::path out;
+struct YoloTraining : TrainingJob {
   int imgsz = 640;
-  uint64_t seed = 0;
   /// The last so many epochs have no mosaics, unless the run is shorter than that.
   int close_mosaic = 10;
-  int patience = 100;
   int most_detections = kMostDetections;
-  RecipeRequest recipe;
   Augmentation augmentation;
-  DecompositionRequest decomposition;
-  HardwareRequest hardware;
 };
 
 struct YoloTrainingResult {

@@ -4,12 +4,15 @@
 #include <filesystem>
 #include <optional>
 
+#include "io/checkpoint.h"
 #include "train/detection_validator.h"
 #include "train/setup.h"
 
 namespace rankfold {
 
-struct YoloValidation {
+/// `imgsz` and `options` are for detectors, but for the batch size.
+struct Validation {
+  /// Where the model came from, for messages.
   std::filesystem::path weights;
   std::filesystem::path data;
   SplitName split = SplitName::kVal;
@@ -25,6 +28,6 @@ struct YoloValidationResult {
   DetectionMetrics metrics;
 };
 
-YoloValidationResult validate_yolo(const YoloValidation& job);
+YoloValidationResult validate(const Detector& detector, const Validation& job);
 
 }  // namespace rankfold

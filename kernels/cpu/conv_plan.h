@@ -1,4 +1,4 @@
-// How a CPU convolution is cut up. docs/cpu-kernels.md has the whole picture.
+// How a CPU convolution is cut up. docs/kernels.md has the whole picture.
 //
 // Every convolution is a *sweep* over the pixels of a target tensor, which reads a halo of a source
 // tensor around each. With S the im2col matrix of the source, a sweep computes either or both of

@@ -31,11 +31,14 @@ class PixelParts {
   int per_part_;
 };
 
-/// Where the parts of a gradient's delivery leave their sums; empty if `sink` finishes nothing.
-inline PartialSums delivery_sums(const GradientSink& sink, void* scratch = nullptr) {
-  if (sink.finishes.empty()) return {};
-  const Shape& shape = sink.gradient.shape;
+/// Where the parts of a sweep leave their sums.
+inline PartialSums sums_over(Shape shape, void* scratch) {
   return {static_cast<float*>(scratch), PixelParts(shape).count(), shape.c};
+}
+
+/// Those of a gradient's delivery; empty if `sink` finishes nothing.
+inline PartialSums delivery_sums(const GradientSink& sink, void* scratch = nullptr) {
+  return sink.finishes.empty() ? PartialSums() : sums_over(sink.gradient.shape, scratch);
 }
 
 /// Adds the sum of the `parts` rows of `sums`, each `count` long, to `totals`. Spoils `sums`.

@@ -10,6 +10,17 @@
 
 namespace rankfold::cuda {
 
+/// Adds up the block's threads, all of which must call this, as its part of `sums`.
+template <class L>
+__device__ void store_channel_sums(L lanes, typename L::Values plain, typename L::Values times_raw,
+                                   const PartialSums& sums) {
+  plain = sum_of_rows(plain);
+  times_raw = sum_of_rows(times_raw);
+  if (threadIdx.y > 0) return;
+  lanes.scatter(plain, sums.plain(blockIdx.y));
+  lanes.scatter(times_raw, sums.times_raw(blockIdx.y));
+}
+
 struct Delivery {
   ActivationView input;
   GradientSink sink;
@@ -54,14 +65,7 @@ __global__ void __launch_bounds__(kSweepThreads, kSweepBlocksPerSm)
     lanes.write(gradient, sink.gradient, pixel);
   };
   if (lanes.count > 0) for_own_pixels<kInFlight>(shape, fetch, use);
-  if (sink.finishes.empty()) return;
-
-  plain = sum_of_rows(plain);
-  times_raw = sum_of_rows(times_raw);
-  if (threadIdx.y > 0) return;
-  const PartialSums sums = to.sums(gridDim.y);
-  lanes.scatter(plain, sums.plain(blockIdx.y));
-  lanes.scatter(times_raw, sums.times_raw(blockIdx.y));
+  if (!sink.finishes.empty()) store_channel_sums(lanes, plain, times_raw, to.sums(gridDim.y));
 }
 
 inline size_t delivery_bytes(const GradientSink& sink, Cuda on) {

@@ -81,13 +81,17 @@ RANKFOLD_INLINE StepPlan plan_step(const PlanStep& op, double squared_norm) {
       settings.clip_norm > 0 ? minimum(1.0, settings.clip_norm / (norm + 1e-6)) : 1.0;
   const double average_decay = settings.average_decay * (1 - exp(-t / settings.average_ramp));
   const GroupRates weights = decayed_rates(op.hyperparameters, controls.weight_rate);
-  return {.action = StepAction::kUpdate,
-          .swaps_momenta = op.hyperparameters.pnm_lag == 2 && t % 2 == 0,
-          .clip_factor = static_cast<float>(clip_factor),
-          .statistic_momentum = statistic_momentum,
-          .average_share = static_cast<float>(1 - average_decay),
-          .groups = {weights, weights, {controls.norm_scale_rate}, {controls.bias_rate}},
-          .coefficients = coefficients_at(op.hyperparameters, controls.momentum, t)};
+  const auto others = [&](float rate) {
+    return settings.decays_all ? decayed_rates(op.hyperparameters, rate) : GroupRates{rate};
+  };
+  return {
+      .action = StepAction::kUpdate,
+      .swaps_momenta = op.hyperparameters.pnm_lag == 2 && t % 2 == 0,
+      .clip_factor = static_cast<float>(clip_factor),
+      .statistic_momentum = statistic_momentum,
+      .average_share = static_cast<float>(1 - average_decay),
+      .groups = {weights, weights, others(controls.norm_scale_rate), others(controls.bias_rate)},
+      .coefficients = coefficients_at(op.hyperparameters, controls.momentum, t)};
 }
 
 /// The values at one place in all flat buffers. `Place` has a type `Value`, and the members

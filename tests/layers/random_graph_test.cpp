@@ -1,5 +1,5 @@
-// Random networks of convolutions, slices, concatenations, sums and pools, whose fused and planned
-// gradients must equal those of a reference that copies everything.
+// Random networks of convolutions, norms, slices, concatenations, sums and pools, whose fused and
+// planned gradients must equal those of a reference that copies everything.
 #include <fmt/core.h>
 
 #include "layers/conv.h"
@@ -33,13 +33,16 @@ class RandomNet : public Module {
   explicit RandomNet(Random& random) {
     add_conv(0, random);
     while (widths_.size() < 16) {
-      const int kind = random.below(8);
+      const int kind = random.below(9);
       const int input = pick(random);
       if (kind < 3) add_conv(input, random);
       if (kind == 3) add_slice(input, random);
       if (kind == 4 || kind == 5) add_concat(random);
-      if (kind == 6) add_sum(input, pick(random));
-      if (kind == 7) add_pool(input);
+      if (kind == 6)
+        add_sum(input, pick(random),
+                random.chance(0.5F) ? Nonlinearity::kSilu : Nonlinearity::kNone);
+      if (kind == 7) add_pool(input, random.chance(0.5F));
+      if (kind == 8) add_norm(input);
     }
   }
 
@@ -102,23 +105,38 @@ class RandomNet : public Module {
     });
   }
 
-  void add_sum(int first, int second) {
+  void add_sum(int first, int second, Nonlinearity then) {
     const ChannelRange common{0, std::min(widths_[first], widths_[second])};
     push(common.size(), [=](Twins& twins) {
-      twins.push(rankfold::add(twins.pass.tape(), twins.ours[first].channels(common),
-                               twins.ours[second].channels(common)),
-                 twins.graph.add(twins.graph.slice(twins.theirs[first], common),
-                                 twins.graph.slice(twins.theirs[second], common)));
+      twins.push(
+          rankfold::add(twins.pass.tape(), twins.ours[first].channels(common),
+                        twins.ours[second].channels(common), then),
+          twins.graph.activate(twins.graph.add(twins.graph.slice(twins.theirs[first], common),
+                                               twins.graph.slice(twins.theirs[second], common)),
+                               then));
     });
   }
 
   /// Up and down again, so that all values keep one size.
-  void add_pool(int input) {
+  void add_pool(int input, bool averages) {
     push(widths_[input], [=](Twins& twins) {
       const ConvGeometry window = ConvGeometry::square(3, 2);
       Tape& tape = twins.pass.tape();
-      twins.push(max_pool(tape, upsample(tape, twins.ours[input]), window),
-                 twins.graph.max_pool(twins.graph.upsample(twins.theirs[input]), window));
+      const Activation ours = upsample(tape, twins.ours[input]);
+      const reference::Value theirs = twins.graph.upsample(twins.theirs[input]);
+      twins.push(averages ? average_pool(tape, ours, {2, 2}) : max_pool(tape, ours, window),
+                 averages ? twins.graph.average_pool(theirs, {2, 2})
+                          : twins.graph.max_pool(theirs, window));
+    });
+  }
+
+  void add_norm(int input) {
+    const NormSpec spec{fmt::format("norm{}", widths_.size()), widths_[input], 1e-3F,
+                        Nonlinearity::kSilu};
+    push(spec.channels, [=, &norm = add<Norm>(spec)](Twins& twins) {
+      twins.push(norm(twins.pass, twins.ours[input]),
+                 twins.graph.batch_norm(twins.theirs[input], twins.leaves.at(spec.name + ".weight"),
+                                        twins.leaves.at(spec.name + ".bias"), spec.nonlinearity));
     });
   }
 

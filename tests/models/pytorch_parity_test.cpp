@@ -1,35 +1,17 @@
-// Compares steps with float64 steps of Ultralytics' model. RANKFOLD_GOLDEN names a folder that has
-// a folder for each step, with the two files that docs/testing.md describes.
+// Compares steps with those of Ultralytics' model.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "golden.h"
 #include "io/checkpoint.h"
 #include "io/safetensors.h"
 #include "layers/state.h"
 #include "step.h"
-#include "support/devices.h"
 
 namespace rankfold::test {
 namespace {
-
-Array flat(const auto& values) {
-  Array array({.c = static_cast<int>(values.size())});
-  std::ranges::copy(values, array.values.begin());
-  return array;
-}
-
-Array to_nhwc(const HostTensor& tensor) {
-  if (tensor.dims.size() != 4) return flat(tensor.values);
-  const std::vector<int> dims(tensor.dims.begin(), tensor.dims.end());
-  Array array({dims[0], dims[2], dims[3], dims[1]});
-  const int area = dims[2] * dims[3];
-  for (int index = 0; index < std::ssize(tensor.values); ++index) {
-    array(index / area / dims[1], 0, index % area, index / area % dims[1]) = tensor.values[index];
-  }
-  return array;
-}
 
 reference::Truths truths_of(const StateDict& step, Shape images) {
   reference::Truths truths(images.n);
@@ -81,30 +63,8 @@ double output_error(const reference::Head& head, const HostTensor& expected) {
                   relative_error(flat(ours[1]), flat(theirs[1])));
 }
 
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
-struct Errors {
-  double output = 0;
-  double loss = 0;
-  double statistics = 0;
-  double median_gradient = 0;
-  double worst_gradient = 0;
-};
-
-class PyTorchParity : public DeviceTest {
+class PyTorchParity : public GoldenTest {
  protected:
-  void SetUp() override {
-    const char* folder = std::getenv("RANKFOLD_GOLDEN");
-    if (folder == nullptr) GTEST_SKIP() << "RANKFOLD_GOLDEN is not set";
-    steps.assign(std::filesystem::directory_iterator(folder), {});
-    std::ranges::sort(steps);
-    ASSERT_FALSE(steps.empty());
-    DeviceTest::SetUp();
-  }
-
   Errors measure(const std::filesystem::path& folder, DType dtype) const {
     const Detector detector = load_detector(folder / "yolov8n.weights.safetensors");
     YoloV8& net = *detector.net;
@@ -115,38 +75,15 @@ class PyTorchParity : public DeviceTest {
     Errors errors{.output = output_error(run_step(net, device(), dtype, images).head,
                                          golden.at("eval_output")),
                   .loss = relative_error(flat(step.loss), flat(golden.at("loss").values))};
-    std::vector<double> of_gradients;
-    for (const Parameter* parameter : net.parameters()) {
-      Array ours = step.gradients.at(parameter->name);
-      const bool is_statistic = parameter->role == Role::kStatistic;
-      for (size_t index = 0; is_statistic && index < ours.values.size(); ++index) {
-        ours.values[index] = std::lerp(parameter->values[index], ours.values[index], 0.03);
-      }
-      const double error = relative_error(
-          ours, to_nhwc(golden.at((is_statistic ? "after." : "grad.") + parameter->name)));
-      EXPECT_TRUE(std::isfinite(error)) << parameter->name;
-      if (is_statistic) {
-        errors.statistics = std::max(errors.statistics, error);
-      } else {
-        of_gradients.push_back(error);
-      }
-    }
-    errors.median_gradient = median(of_gradients);
-    errors.worst_gradient = std::ranges::max(of_gradients);
-    fmt::print(
-        "{} {} {}: output {:.2g}, loss {:.2g}, statistics {:.2g}, gradients {:.2g} (median "
-        "{:.2g})\n",
-        folder.filename().string(), GetParam(), name_of(dtype), errors.output, errors.loss,
-        errors.statistics, errors.worst_gradient, errors.median_gradient);
+    errors.add_parameters(net, step.gradients, golden, 0.03);
+    errors.print(fmt::format("{} {} {}", folder.filename().string(), GetParam(), name_of(dtype)));
     return errors;
   }
-
-  std::vector<std::filesystem::path> steps;
 };
 RANKFOLD_TEST_ON_EACH_DEVICE(PyTorchParity);
 
 TEST_P(PyTorchParity, Fp32IsExactToRounding) {
-  for (const auto& step : steps) {
+  for (const auto& step : steps_of("yolov8n")) {
     const Errors errors = measure(step, DType::kFloat32);
     EXPECT_LT(errors.output, 1e-4);
     EXPECT_LT(errors.loss, 1e-4);
@@ -161,7 +98,7 @@ TEST_P(PyTorchParity, Bf16ErrsAtMostHalfAsMuchAgainAsPyTorchDoes) {
   std::vector<double> losses;
   std::vector<double> median_gradients;
   std::vector<double> worst_gradients;
-  for (const auto& step : steps) {
+  for (const auto& step : steps_of("yolov8n")) {
     const Errors errors = measure(step, DType::kBFloat16);
     losses.push_back(errors.loss);
     median_gradients.push_back(errors.median_gradient);

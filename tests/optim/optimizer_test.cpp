@@ -90,6 +90,15 @@ TEST_P(OptimizerStep, GivesEachRoleItsRateAndDecaysOnlyWeights) {
   }
 }
 
+TEST_P(OptimizerStep, DecaysNormsAndBiasesOnRequest) {
+  Rig rig(device(), {.parameters = ones(),
+                     .settings = settings_with("sgd", {{"weight_decay", "0.5"}}),
+                     .step = {.decays_all = true}});
+  rig.step({.weight_rate = 0.1F, .norm_scale_rate = 0.2F, .bias_rate = 0.4F},
+           {{0}, {0}, {0}, {0}, {1}});
+  EXPECT_THAT(first_values(rig, rig.live.values()), are({0.95F, 0.95F, 0.9F, 0.8F, 1}));
+}
+
 TEST_P(OptimizerStep, DecaysOnlyFactorsAlongTheDirectionGiven) {
   for (const char* decoupled : {"false", "true"}) {
     Rig rig(device(),

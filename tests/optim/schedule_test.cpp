@@ -37,6 +37,23 @@ TEST(Schedule, LowersTheRateOnceAnEpoch) {
   }
 }
 
+TEST(Schedule, CanStayOrFallInStepsOrFollowEachBatch) {
+  Schedule schedule{.lr0 = 1, .lrf = 0, .epochs = 200, .batches_per_epoch = 4, .warmup_epochs = 0};
+  const auto last_rate = [&](int epoch) {
+    return controls_of_epoch(schedule, epoch).back().weight_rate;
+  };
+  schedule.curve = RateCurve::kConstant;
+  EXPECT_EQ(last_rate(199), 1);
+  schedule.curve = RateCurve::kStep;
+  for (const auto& [epoch, rate] :
+       {std::pair{59, 1.0F}, {60, 0.2F}, {119, 0.2F}, {120, 0.04F}, {160, 0.008F}}) {
+    EXPECT_FLOAT_EQ(last_rate(epoch), rate) << epoch;
+  }
+  schedule.curve = RateCurve::kLinear;
+  schedule.is_smooth = true;
+  EXPECT_FLOAT_EQ(last_rate(0), 1 - 3 / 800.0F);
+}
+
 TEST(Schedule, WarmsUpTowardsTheRateOfTheCurrentEpoch) {
   const Schedule schedule{.lrf = 0, .epochs = 10, .batches_per_epoch = 50};
   const StepControls first = controls_of_epoch(schedule, 0).front();

@@ -101,6 +101,23 @@ Value Graph::max_pool(const Value& input, const ConvGeometry& window) {
   });
 }
 
+Value Graph::average_pool(const Value& input, Extent window) {
+  return node(reference::average_pool(input->value, window), [=](const Array& gradient) {
+    accumulate(input->gradient, average_pool_backward(gradient, window));
+  });
+}
+
+Value Graph::activate(const Value& input, Nonlinearity kind) {
+  Array output = input->value;
+  for (double& value : output.values) value = reference::activate(kind, value);
+  return node(output, [=](Array gradient) {
+    for (size_t index = 0; index < gradient.values.size(); ++index) {
+      gradient.values[index] *= activation_slope(kind, input->value.values[index]);
+    }
+    accumulate(input->gradient, gradient);
+  });
+}
+
 Value Graph::upsample(const Value& input) {
   return node(reference::upsample(input->value), [=](const Array& gradient) {
     accumulate(input->gradient, upsample_backward(gradient));

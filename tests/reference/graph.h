@@ -28,6 +28,8 @@ class Graph {
   Value slice(const Value& input, ChannelRange channels);
   Value concat(const std::vector<Value>& parts);
   Value max_pool(const Value& input, const ConvGeometry& window);
+  Value average_pool(const Value& input, Extent window);
+  Value activate(const Value& input, Nonlinearity kind);
   Value upsample(const Value& input);
 
   /// Set the outputs' gradients first.

@@ -69,6 +69,31 @@ Array pick_taps_backward(Shape input, const Array& taps, const ConvGeometry& win
   return gradient;
 }
 
+Array average_pool(const Array& input, Extent window) {
+  const auto [images, height, width, channels] = input.shape;
+  Array output({images, height / window.h, width / window.w, channels});
+  for (int index = 0; index < std::ssize(input.values); ++index) {
+    const int pixel = index / channels;
+    output(pixel / width / height, pixel / width % height / window.h, pixel % width / window.w,
+           index % channels) += input.values[index] / (window.h * window.w);
+  }
+  return output;
+}
+
+Array average_pool_backward(const Array& output_gradient, Extent window) {
+  const Shape small = output_gradient.shape;
+  Array gradient({small.n, small.h * window.h, small.w * window.w, small.c});
+  const auto [images, height, width, channels] = gradient.shape;
+  for (int index = 0; index < std::ssize(gradient.values); ++index) {
+    const int pixel = index / channels;
+    gradient.values[index] =
+        output_gradient(pixel / width / height, pixel / width % height / window.h,
+                        pixel % width / window.w, index % channels) /
+        (window.h * window.w);
+  }
+  return gradient;
+}
+
 Array upsample(const Array& input) {
   Array output({input.shape.n, 2 * input.shape.h, 2 * input.shape.w, input.shape.c});
   for (int64_t index = 0; index < output.shape.elements(); ++index) {

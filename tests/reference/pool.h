@@ -1,4 +1,4 @@
-// Naive max pooling and upsampling.
+// Naive pooling and upsampling.
 #pragma once
 
 #include "kernels/conv.h"
@@ -13,6 +13,9 @@ Array max_pool_winners(const Array& input, const ConvGeometry& window);
 Array pick_taps(const Array& input, const Array& taps, const ConvGeometry& window);
 Array pick_taps_backward(Shape input, const Array& taps, const ConvGeometry& window,
                          const Array& output_gradient);
+
+Array average_pool(const Array& input, Extent window);
+Array average_pool_backward(const Array& output_gradient, Extent window);
 
 Array upsample(const Array& input);
 Array upsample_backward(const Array& output_gradient);

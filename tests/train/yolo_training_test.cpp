@@ -38,16 +38,16 @@ class YoloTrainingRun : public DeviceTest {
   YoloTraining small_job(const char* name, int epochs) {
     if (data_.empty())
       data_ = write_scenes(folder / "data", {.train_count = 37, .val_count = 5, .size = 64});
-    return {.data = data_,
-            .out = folder / name,
-            .imgsz = 64,
-            .recipe = {.optimizer = "diffpnm",
-                       .schedule = {.epochs = epochs,
-                                    .batch_size = 8,
-                                    .nominal_batch_size = 8,
-                                    .warmup_epochs = 0}},
-            .decomposition = {.scheme = "tucker2"},
-            .hardware = {.device = GetParam(), .precision = device().is_cuda() ? "bf16" : "auto"}};
+    YoloTraining job{
+        {.data = data_,
+         .out = folder / name,
+         .recipe = {.optimizer = "diffpnm",
+                    .warmup_epochs = 0,
+                    .schedule = {.epochs = epochs, .batch_size = 8, .nominal_batch_size = 8}},
+         .decomposition = {.scheme = "tucker2"},
+         .hardware = {.device = GetParam(), .precision = device().is_cuda() ? "bf16" : "auto"}}};
+    job.imgsz = 64;
+    return job;
   }
 
   ScratchFolder folder;
@@ -81,7 +81,7 @@ TEST_P(YoloTrainingRun, LearnsAndLeavesAWholeRunFolder) {
   const fs::path best = result.folder / "weights/best.safetensors";
   EXPECT_EQ(factorised_convolutions(*load_detector(best).net).size(), 38);
   const DetectionMetrics alone =
-      validate_yolo({.weights = best, .data = job.data, .hardware = job.hardware}).metrics;
+      validate(load_detector(best), {.data = job.data, .hardware = job.hardware}).metrics;
   EXPECT_EQ(alone.map50, result.metrics.map50);
   EXPECT_EQ(alone.recall, result.metrics.recall);
 }
@@ -125,9 +125,9 @@ TEST_P(CocoValidation, ScoresAsUltralyticsDoes) {
   if (is_simulated()) GTEST_SKIP() << "too slow in a simulator";
   for (const auto& [precision, tolerance] : {std::pair{"fp32", 0.005}, std::pair{"bf16", 0.01}}) {
     const DetectionMetrics metrics =
-        validate_yolo({.weights = samples() / "data/weights/yolov8n-coco.safetensors",
-                       .data = samples() / "data/coco128/coco128.yaml",
-                       .hardware = {.device = GetParam(), .precision = precision}})
+        validate(load_detector(samples() / "data/weights/yolov8n-coco.safetensors"),
+                 {.data = samples() / "data/coco128/coco128.yaml",
+                  .hardware = {.device = GetParam(), .precision = precision}})
             .metrics;
     EXPECT_NEAR(metrics.map50, 0.607, tolerance) << precision;
     EXPECT_NEAR(metrics.map50_95, 0.450, tolerance) << precision;

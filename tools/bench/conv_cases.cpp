@@ -78,7 +78,7 @@ void record(Tape& tape, const Setting& setting, const ConvProblem& problem, Mode
 std::vector<Case> conv_cases(const Setting& setting) {
   std::vector<Case> cases;
   const Shape images{setting.batch, setting.imgsz, setting.imgsz, 3};
-  for (const ConvUse& use : setting.net->convolutions_for(images)) {
+  for (const ConvUse& use : convolutions_of(*setting.net, images)) {
     ConvProblem problem = use.problem;
     problem.dtype = setting.dtype;
     const auto add = [&](const char* what, Mode mode, int passes = 1) {

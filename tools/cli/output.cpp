@@ -26,21 +26,78 @@ Json to_json(const DetectionMetrics& metrics, const std::vector<std::string>& na
   return object;
 }
 
-}  // namespace
+Json scores_of(const ClassScores& scores) {
+  return {{"precision", scores.precision},
+          {"recall", scores.recall},
+          {"specificity", scores.specificity},
+          {"f1", scores.f1},
+          {"images", scores.pictures}};
+}
 
-void print(const YoloTrainingResult& result, double seconds, bool as_json) {
-  say("Trained in {}. The best epoch is {}; its weights and the results are in {}",
-      format_duration(seconds), result.best_epoch, result.folder.string());
+Json to_json(const ClassificationMetrics& metrics, const std::vector<std::string>& names,
+             double seconds) {
+  Json object{{"accuracy", metrics.accuracy}, {"top5", metrics.top5}, {"loss", metrics.loss}};
+  object.update(scores_of(metrics.macro));
+  object["seconds"] = seconds;
+  for (size_t id = 0; id < names.size(); ++id) {
+    Json row{{"class", id}, {"name", names[id]}};
+    row.update(scores_of(metrics.classes[id]));
+    object["classes"].push_back(row);
+  }
+  object["confusion"] = metrics.confusion;
+  return object;
+}
+
+void print_validation(const auto& result, double seconds, bool as_json,
+                      const Json& more = Json::object()) {
   if (!as_json) return fmt::print("{}", format_table(result.metrics, result.class_names));
   Json object = to_json(result.metrics, result.class_names, seconds);
-  object["best_epoch"] = result.best_epoch;
-  object["folder"] = result.folder.string();
+  object.update(more);
   print_json(object);
 }
 
+void print_training(const auto& result, double seconds, bool as_json) {
+  say("Trained in {}. The best epoch is {}; its weights and the results are in {}",
+      format_duration(seconds), result.best_epoch, result.folder.string());
+  print_validation(result, seconds, as_json,
+                   {{"best_epoch", result.best_epoch}, {"folder", result.folder.string()}});
+}
+
+}  // namespace
+
+void print(const YoloTrainingResult& result, double seconds, bool as_json) {
+  print_training(result, seconds, as_json);
+}
+
+void print(const ClassifierTrainingResult& result, double seconds, bool as_json) {
+  print_training(result, seconds, as_json);
+}
+
 void print(const YoloValidationResult& result, double seconds, bool as_json) {
-  if (!as_json) return fmt::print("{}", format_table(result.metrics, result.class_names));
-  print_json(to_json(result.metrics, result.class_names, seconds));
+  print_validation(result, seconds, as_json);
+}
+
+void print(const ClassifierValidationResult& result, double seconds, bool as_json) {
+  print_validation(result, seconds, as_json);
+}
+
+void print(const ClassifierPredictionResult& result, bool as_json) {
+  Json images = Json::array();
+  for (const auto& [path, size, guesses] : result.pictures) {
+    Json classes = Json::array();
+    std::string line;
+    for (const auto& [class_id, confidence] : guesses) {
+      const std::string& name = result.class_names[class_id];
+      classes.push_back({{"class", class_id}, {"name", name}, {"confidence", confidence}});
+      line += fmt::format("{}{} {:.2f}", line.empty() ? "" : ", ", name, confidence);
+    }
+    if (!as_json) fmt::print("{}: {}\n", path.string(), line);
+    images.push_back({{"path", path.string()},
+                      {"width", size.width},
+                      {"height", size.height},
+                      {"classes", classes}});
+  }
+  if (as_json) print_json({{"images", images}});
 }
 
 void print(const YoloPredictionResult& result, bool as_json) {
