@@ -1,4 +1,4 @@
-// The CUDA side of kernels/conv.h: hands an operation to cuDNN, or plans and launches its kernels.
+// The CUDA side of kernels/conv.h: hands an operation to a library, or plans and launches kernels.
 #include "kernels/cuda/conv.h"
 
 #include <algorithm>
@@ -6,7 +6,7 @@
 
 #include "core/error.h"
 #include "kernels/cuda/conv_launch.h"
-#include "kernels/cuda/cudnn_conv.h"
+#include "kernels/cuda/library_conv.h"
 
 namespace rankfold {
 namespace cuda {
@@ -137,8 +137,8 @@ void run(const ConvBackward& op, const ConvPlan& plan, Cuda on) {
 
 bool fuses_gradients(const ConvProblem& problem, Cuda on) {
   using cuda::ConvPass;
-  // cuDNN's two products share one sweep for the gradient of the raw output.
-  if (chooses_cudnn(problem, ConvPass::kBothGradients, on)) return true;
+  // A library's two products share one sweep for the gradient of the raw output.
+  if (chooses_library(problem, ConvPass::kBothGradients, on)) return true;
   const bool regular = problem.dtype == DType::kBFloat16 && problem.input.c % cuda::kOctet == 0 &&
                        problem.outputs % cuda::kOctet == 0;
   const auto cycles = [&](ConvPass pass) {
@@ -158,12 +158,12 @@ bool fuses_gradients(const ConvProblem& problem, Cuda on) {
 }
 
 size_t scratch_bytes(const ConvForward& op, Cuda on) {
-  if (cuda::chooses_cudnn(op, on)) return scratch_bytes(cuda::ByCudnn<ConvForward>{op}, on);
+  if (cuda::chooses_library(op, on)) return scratch_bytes(cuda::ByLibrary<ConvForward>{op}, on);
   return scratch_bytes(op, cuda::plan_of(cuda::task_of(op), on));
 }
 
 size_t scratch_bytes(const ConvBackward& op, Cuda on) {
-  if (cuda::chooses_cudnn(op, on)) return scratch_bytes(cuda::ByCudnn<ConvBackward>{op}, on);
+  if (cuda::chooses_library(op, on)) return scratch_bytes(cuda::ByLibrary<ConvBackward>{op}, on);
   size_t bytes = 0;
   for (const cuda::ConvPlan& plan : cuda::plans_of(op, on)) {
     bytes = std::max(bytes, scratch_bytes(op, plan));
@@ -172,12 +172,12 @@ size_t scratch_bytes(const ConvBackward& op, Cuda on) {
 }
 
 void run(const ConvForward& op, Cuda on) {
-  if (cuda::chooses_cudnn(op, on)) return run(cuda::ByCudnn<ConvForward>{op}, on);
+  if (cuda::chooses_library(op, on)) return run(cuda::ByLibrary<ConvForward>{op}, on);
   run(op, cuda::plan_of(cuda::task_of(op), on), on);
 }
 
 void run(const ConvBackward& op, Cuda on) {
-  if (cuda::chooses_cudnn(op, on)) return run(cuda::ByCudnn<ConvBackward>{op}, on);
+  if (cuda::chooses_library(op, on)) return run(cuda::ByLibrary<ConvBackward>{op}, on);
   for (const cuda::ConvPlan& plan : cuda::plans_of(op, on)) run(op, plan, on);
 }
 

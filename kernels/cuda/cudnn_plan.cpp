@@ -54,7 +54,7 @@ Descriptor describe_tensor(int64_t id, Shape shape, DType dtype) {
       .set_numbers(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape.n, shape.c, shape.h, shape.w})
       .set_numbers(CUDNN_ATTR_TENSOR_STRIDES, {shape.h * row, 1, row, shape.c})
       .set_numbers(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
-      .set_numbers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {kAlignment})
+      .set_numbers(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, {LibraryPlan::kAlignment})
       .finalize("describing a tensor");
 }
 
@@ -138,7 +138,7 @@ class EngineNotes {
 /// Guards the sessions, as a handle serves one thread at a time.
 std::recursive_mutex sessions_mutex;
 
-class EnginePlan final : public Plan {
+class EnginePlan final : public LibraryPlan {
  public:
   EnginePlan(const Descriptor& configuration, cudnnHandle_t handle)
       : handle_(handle),
@@ -151,7 +151,7 @@ class EnginePlan final : public Plan {
     uses_tensor_cores = EngineNotes(configuration).uses_tensor_cores();
   }
 
-  void execute(const Buffers& buffers, Cuda on) const override {
+  void execute(const LibraryBuffers& buffers, Cuda on) const override {
     const Descriptor pack =
         Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
             .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR,
@@ -172,7 +172,7 @@ class EnginePlan final : public Plan {
 /// Captures the plan into a graph that is thrown away. No note says whether an engine can be
 /// captured, some refuse only when they are executed, and what one sets up on first use may be
 /// forbidden in any capture but a relaxed one.
-bool survives_rehearsal(const Plan& plan, const ConvProblem& problem, Cuda on) {
+bool survives_rehearsal(const LibraryPlan& plan, const ConvProblem& problem, Cuda on) {
   // A captured fill or copy checks its addresses. Nothing runs, so the buffers may overlap.
   constexpr size_t kApart = 256;
   const size_t elements = std::max({problem.input.elements(), weight_shape(problem).elements(),
@@ -207,8 +207,8 @@ auto if_supported(Body body) -> decltype(body()) {
   }
 }
 
-std::unique_ptr<Plan> try_plan(const Descriptor& configuration, const ConvProblem& problem,
-                               cudnnHandle_t handle, Cuda on) {
+std::unique_ptr<LibraryPlan> try_plan(const Descriptor& configuration, const ConvProblem& problem,
+                                      cudnnHandle_t handle, Cuda on) {
   try {
     if (!EngineNotes(configuration).suit(problem.dtype)) return nullptr;
     auto plan = std::make_unique<EnginePlan>(configuration, handle);
@@ -218,8 +218,8 @@ std::unique_ptr<Plan> try_plan(const Descriptor& configuration, const ConvProble
   }
 }
 
-std::unique_ptr<Plan> first_suitable_plan(const ConvProblem& problem, ConvPass pass,
-                                          cudnnHandle_t handle, Cuda on) {
+std::unique_ptr<LibraryPlan> first_suitable_plan(const ConvProblem& problem, ConvPass pass,
+                                                 cudnnHandle_t handle, Cuda on) {
   check(api().set_stream(handle, on.stream), "setting its stream");
   const Descriptor graph = describe_graph(problem, pass, handle);
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
@@ -249,7 +249,7 @@ struct Session {
 
   std::string obstacle;
   cudnnHandle_t handle = nullptr;
-  std::map<decltype(key_of({}, {})), std::unique_ptr<Plan>> plans;
+  std::map<decltype(key_of({}, {})), std::unique_ptr<LibraryPlan>> plans;
 };
 
 Session& current_session() {
@@ -267,7 +267,7 @@ std::string obstacle() {
   return current_session().obstacle;
 }
 
-const Plan* find_plan(const ConvProblem& problem, ConvPass pass, Cuda on) {
+const LibraryPlan* find_plan(const ConvProblem& problem, ConvPass pass, Cuda on) {
   const std::lock_guard lock(sessions_mutex);
   Session& session = current_session();
   if (!session.obstacle.empty()) return nullptr;
@@ -287,7 +287,7 @@ namespace rankfold::cuda::cudnn {
 
 std::string obstacle() { return "rankfold was built without the headers of cuDNN 9"; }
 
-const Plan* find_plan(const ConvProblem& /*problem*/, ConvPass /*pass*/, Cuda /*on*/) {
+const LibraryPlan* find_plan(const ConvProblem& /*problem*/, ConvPass /*pass*/, Cuda /*on*/) {
   return nullptr;
 }
 

@@ -1,8 +1,6 @@
 // cuDNN against the reference, as an oracle for the hand-written kernels, and when it is chosen.
 #if RANKFOLD_CUDA
 
-#include "kernels/cuda/cudnn_conv.h"
-
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
@@ -12,6 +10,7 @@
 
 #include "core/error.h"
 #include "kernels/cuda/cudnn_plan.h"
+#include "kernels/cuda/library_conv.h"
 #include "models/yolov8.h"
 #include "support/convolution.h"
 
@@ -277,7 +276,7 @@ TEST(WideLayers, NeedBf16ChannelsTapsAndPixels) {
 
 TEST(WideLayers, DoNotOccurInYoloV8n) {
   YoloV8 net(YoloV8Config::named("yolov8n", 80), Random(0));
-  const std::vector<ConvUse> uses = net.convolutions_for({128, 640, 640, 3});
+  const std::vector<ConvUse> uses = convolutions_of(net, {128, 640, 640, 3});
   ASSERT_FALSE(uses.empty());
   for (ConvUse use : uses) {
     use.problem.dtype = DType::kBFloat16;

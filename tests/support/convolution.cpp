@@ -66,6 +66,9 @@ std::vector<ConvCase> conv_cases() {
       {{1, 6, 7, 384}, 256, square(1)},
       {{2, 9, 9, 64}, 10, square(1)},
       {{1, 7, 9, 64}, 80, square(3)},
+      // Linear layers.
+      {{37, 1, 1, 512}, 10, square(1)},
+      {{5, 1, 1, 104}, 100, square(1)},
       // Odd sizes and tile remainders.
       {{1, 1, 5, 1}, 1, square(1)},
       {{19, 1, 1, 24}, 40, square(3)},

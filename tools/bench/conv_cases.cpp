@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "cases.h"
-#include "kernels/cuda/cudnn_conv.h"
+#include "kernels/cuda/library_conv.h"
 
 namespace rankfold::bench {
 namespace {
@@ -25,7 +25,7 @@ void record(Tape& tape, const Setting& setting, const ConvProblem& problem, Mode
   if (by_cudnn && !cudnn_can_run(setting.device, problem, mode)) return;
   const auto launch = [&](auto describe) {
     if (!by_cudnn) return tape.launch("", describe);
-    using Op = cuda::ByCudnn<std::invoke_result_t<decltype(describe), Binder&>>;
+    using Op = cuda::ByLibrary<std::invoke_result_t<decltype(describe), Binder&>>;
     tape.launch("", [=](Binder& bind) { return Op{describe(bind)}; });
   };
   const Shape in = problem.input;

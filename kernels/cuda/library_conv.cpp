@@ -1,15 +1,17 @@
-// cuDNN computes the bare products, on packed tensors. An operand that is pending or lies in a
+// A library computes the bare products, on packed tensors. An operand that is pending or lies in a
 // wider tensor passes through scratch, in the sweep that does its share of the fused work.
-#include "kernels/cuda/cudnn_conv.h"
+#include "kernels/cuda/library_conv.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <string_view>
 
 #include "core/error.h"
+#include "kernels/batch_norm.h"
 #include "kernels/cuda/conv.h"
+#include "kernels/cuda/cublas_plan.h"
 #include "kernels/cuda/cudnn_plan.h"
-#include "kernels/cuda/cudnn_sweeps.h"
+#include "kernels/cuda/library_sweeps.h"
 #include "kernels/elementwise.h"
 #include "kernels/scratch.h"
 
@@ -20,29 +22,31 @@ namespace {
 template <class Predicate>
 bool has_plans(const ConvProblem& problem, ConvPass pass, Cuda on, Predicate is_good) {
   const auto has = [&](ConvPass product) {
-    const cudnn::Plan* plan = cudnn::find_plan(problem, product, on);
+    const LibraryPlan* plan = cudnn::find_plan(problem, product, on);
     return plan != nullptr && is_good(*plan);
   };
   if (pass != ConvPass::kBothGradients) return has(pass);
   return has(ConvPass::kDataGradient) && has(ConvPass::kWeightGradient);
 }
 
-const cudnn::Plan& plan_for(const ConvTask& task, Cuda on) {
-  const cudnn::Plan* plan = cudnn::find_plan(task.problem, task.pass, on);
+const LibraryPlan& plan_for(const ConvTask& task, Cuda on) {
+  const LibraryPlan* plan = cublas::find_plan(task.problem, task.pass);
+  if (plan == nullptr) plan = cudnn::find_plan(task.problem, task.pass, on);
   require(plan != nullptr, "conv: cuDNN has no suitable engine for {} to {} channels of {}",
           task.problem.input.c, task.problem.outputs, name_of(task.problem.dtype));
   return *plan;
 }
 
-/// Finds the tensors that cuDNN is given.
+/// Finds the tensors that the library is given.
 class Stage {
  public:
   explicit Stage(void* scratch) : carver_(scratch) {}
 
-  /// `view` itself if it `may_serve` and is laid out as cuDNN needs; otherwise room for its like.
+  /// `view` itself if it `may_serve` and is laid out as the library needs; otherwise room for its
+  /// like.
   View place(const View& view, bool may_serve = true) {
     const bool is_packed = view.stride == view.shape.c &&
-                           reinterpret_cast<uintptr_t>(view.data) % cudnn::kAlignment == 0;
+                           reinterpret_cast<uintptr_t>(view.data) % LibraryPlan::kAlignment == 0;
     if (may_serve && is_packed) return view;
     return {carver_.take<std::byte>(view.shape.elements() * size_of(view.dtype)), view.shape,
             view.shape.c, view.dtype};
@@ -75,7 +79,7 @@ class Forward {
         weight_(stage_.place(op.weight)),
         sums_(stage_.place(op.output, !op.epilogue.residual)),
         workspace_(stage_.workspace(std::max(
-            plan_.workspace_bytes, scratch_bytes(TakeStatistics{.raw = op.output}, on)))) {}
+            plan_.workspace_bytes, scratch_bytes(MeasureBatch{.input = op.output}, on)))) {}
 
   size_t bytes() const { return stage_.bytes(); }
 
@@ -85,9 +89,10 @@ class Forward {
     plan_.execute({input_.data, weight_.data, sums_.data, workspace_}, on_);
     const auto& [scale, shift, nonlinearity, residual] = op_.epilogue;
     if (op_.batch_norm) {
-      run(TakeStatistics{sums_, op_.output, op_.batch_norm, workspace_}, on_);
-    } else if (scale || shift || nonlinearity != Nonlinearity::kNone || residual ||
-               sums_.data != op_.output.data) {
+      run(MeasureBatch{sums_, op_.batch_norm, workspace_}, on_);
+    }
+    if (scale || shift || nonlinearity != Nonlinearity::kNone || residual ||
+        sums_.data != op_.output.data) {
       apply_epilogue(sums_, op_.epilogue, op_.output, on_);
     }
   }
@@ -95,7 +100,7 @@ class Forward {
  private:
   const ConvForward& op_;
   Cuda on_;
-  const cudnn::Plan& plan_;
+  const LibraryPlan& plan_;
   Stage stage_;
   View input_;
   View weight_;
@@ -129,7 +134,7 @@ class Backward {
 
   void submit() const {
     if (op_.output_gradient.raw) {
-      write_raw_gradient(op_.output_gradient, output_gradient_, on_);
+      run(PassRawGradient{.source = op_.output_gradient, .sink = {output_gradient_}}, on_);
     } else {
       bring({op_.output_gradient.gradient}, output_gradient_, on_);
     }
@@ -159,8 +164,8 @@ class Backward {
 
   const ConvBackward& op_;
   Cuda on_;
-  const cudnn::Plan* data_plan_ = nullptr;
-  const cudnn::Plan* weight_plan_ = nullptr;
+  const LibraryPlan* data_plan_ = nullptr;
+  const LibraryPlan* weight_plan_ = nullptr;
   Stage stage_;
   View input_;
   View weight_;
@@ -185,7 +190,7 @@ bool is_wide(const ConvProblem& problem) {
 }
 
 bool cudnn_can_run(const ConvProblem& problem, ConvPass pass, Cuda on) {
-  return has_plans(problem, pass, on, [](const cudnn::Plan&) { return true; });
+  return has_plans(problem, pass, on, [](const LibraryPlan&) { return true; });
 }
 
 bool chooses_cudnn(const ConvProblem& problem, ConvPass pass, Cuda on) {
@@ -199,28 +204,35 @@ bool chooses_cudnn(const ConvProblem& problem, ConvPass pass, Cuda on) {
   }
   require_input(wish.empty(), "RANKFOLD_CUDNN is '{}'; use always or never, or unset it", wish);
   // Without tensor cores, an engine has no chance against the hand-written kernels.
-  return is_wide(problem) && has_plans(problem, pass, on, [](const cudnn::Plan& plan) {
+  return is_wide(problem) && has_plans(problem, pass, on, [](const LibraryPlan& plan) {
            return plan.uses_tensor_cores;
          });
 }
 
-bool chooses_cudnn(const ConvForward& op, Cuda on) {
-  return chooses_cudnn(task_of(op).problem, ConvPass::kForward, on);
+bool chooses_library(const ConvProblem& problem, ConvPass pass, Cuda on) {
+  return cublas::find_plan(problem, ConvPass::kForward) != nullptr ||
+         chooses_cudnn(problem, pass, on);
 }
 
-bool chooses_cudnn(const ConvBackward& op, Cuda on) {
+bool chooses_library(const ConvForward& op, Cuda on) {
+  return chooses_library(task_of(op).problem, ConvPass::kForward, on);
+}
+
+bool chooses_library(const ConvBackward& op, Cuda on) {
   const auto chooses_for = [&](ConvPass pass) {
-    return chooses_cudnn(task_of(op, pass).problem, pass, on);
+    return chooses_library(task_of(op, pass).problem, pass, on);
   };
   if (op.weight_gradient == nullptr)
     return op.input_gradient && chooses_for(ConvPass::kDataGradient);
   return chooses_for(op.input_gradient ? ConvPass::kBothGradients : ConvPass::kWeightGradient);
 }
 
-size_t scratch_bytes(const ByCudnn<ConvForward>& op, Cuda on) { return Forward(op, on).bytes(); }
-size_t scratch_bytes(const ByCudnn<ConvBackward>& op, Cuda on) { return Backward(op, on).bytes(); }
+size_t scratch_bytes(const ByLibrary<ConvForward>& op, Cuda on) { return Forward(op, on).bytes(); }
+size_t scratch_bytes(const ByLibrary<ConvBackward>& op, Cuda on) {
+  return Backward(op, on).bytes();
+}
 
-void run(const ByCudnn<ConvForward>& op, Cuda on) { Forward(op, on).submit(); }
-void run(const ByCudnn<ConvBackward>& op, Cuda on) { Backward(op, on).submit(); }
+void run(const ByLibrary<ConvForward>& op, Cuda on) { Forward(op, on).submit(); }
+void run(const ByLibrary<ConvBackward>& op, Cuda on) { Backward(op, on).submit(); }
 
 }  // namespace rankfold::cuda
