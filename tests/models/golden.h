@@ -34,6 +34,7 @@ inline Array to_nhwc(const HostTensor& tensor) {
 }
 
 inline double median(std::vector<double> values) {
+  if (values.empty()) return NAN;
   std::ranges::sort(values);
   return values[values.size() / 2];
 }
@@ -50,14 +51,14 @@ struct Errors {
                       const StateDict& golden, double statistic_momentum) {
     std::vector<double> of_gradients;
     for (const Parameter* parameter : net.parameters()) {
-      Array ours = gradients.at(parameter->name);
+      Array ours = flat(gradients.at(parameter->name).values);
       const bool is_statistic = parameter->role == Role::kStatistic;
       for (size_t index = 0; is_statistic && index < ours.values.size(); ++index) {
         ours.values[index] =
             std::lerp(parameter->values[index], ours.values[index], statistic_momentum);
       }
       const double error = relative_error(
-          ours, to_nhwc(golden.at((is_statistic ? "after." : "grad.") + parameter->name)));
+          ours, flat(to_nhwc(golden.at((is_statistic ? "after." : "grad.") + parameter->name)).values));
       EXPECT_TRUE(std::isfinite(error)) << parameter->name;
       if (is_statistic) {
         statistics = std::max(statistics, error);
