@@ -1,4 +1,5 @@
-// Classification data sets: small square pictures with one class each. docs/data.md has the formats.
+// Classification data sets: small square pictures with one class each. docs/data.md has the
+// formats.
 #pragma once
 
 #include <cstdint>
@@ -38,8 +39,8 @@ ClassDataset open_class_dataset(const std::filesystem::path& path);
 /// The central square, resized to `LabelledPictures::kSide`: `kBytes` bytes.
 std::vector<uint8_t> to_class_input(const Image& picture);
 
-/// Moves that share of each class's pictures, chosen by `seed`, to the result. Both parts keep their
-/// order. Throws `InputError` if either would be empty.
+/// Moves that share of each class's pictures, chosen by `seed`, to the result. Both parts keep
+/// their order. Throws `InputError` if either would be empty.
 LabelledPictures hold_out(LabelledPictures& pictures, double share, uint64_t seed);
 
 }  // namespace rankfold

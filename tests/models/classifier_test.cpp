@@ -81,8 +81,8 @@ class ClassifierParity : public GoldenTest {
 };
 RANKFOLD_TEST_ON_EACH_DEVICE(ClassifierParity);
 
-// Gradients are judged on the typical step: one ReLU that rounding tips over, in PyTorch too, changes
-// them by up to a percent.
+// Gradients are judged on the typical step: one ReLU that rounding tips over, in PyTorch too,
+// changes them by up to a percent.
 TEST_P(ClassifierParity, Fp32ErrsAtMostThreeTimesAsMuchAsPyTorchDoes) {
   const std::pair<const char*, double> pytorch_errors[] = {
       {"vgg16", 5e-6}, {"resnet50", 2e-2}, {"densenet121", 5e-3}};

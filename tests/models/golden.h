@@ -58,7 +58,8 @@ struct Errors {
             std::lerp(parameter->values[index], ours.values[index], statistic_momentum);
       }
       const double error = relative_error(
-          ours, flat(to_nhwc(golden.at((is_statistic ? "after." : "grad.") + parameter->name)).values));
+          ours,
+          flat(to_nhwc(golden.at((is_statistic ? "after." : "grad.") + parameter->name)).values));
       EXPECT_TRUE(std::isfinite(error)) << parameter->name;
       if (is_statistic) {
         statistics = std::max(statistics, error);
