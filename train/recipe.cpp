@@ -11,18 +11,14 @@ namespace {
 constexpr double kWeightDecay = 0.0005;
 constexpr int64_t kMostUpdatesForAdamW = 10000;
 
-/// How much higher than Adam's a rate must be to move the weights as far; empty for the rules that
-/// do not scale their steps by the gradient's size.
-std::optional<double> rate_relative_to_adam(const OptimizerSettings& optimizer) {
-  if (!has_option(optimizer, "beta2")) return std::nullopt;
-  return has_option(optimizer, "beta0") ? 2 : 1;
-}
-
 double detection_rate(const OptimizerSettings& optimizer, const RecipeJob& job) {
-  const std::optional<double> factor = rate_relative_to_adam(optimizer);
-  // Rates that suit fresh weights wreck trained ones.
-  if (!factor || (!job.is_fine_tuning && *factor != 1)) return optimizer.lr;
-  return *factor * std::round(0.01 / (4 + job.classes) * 1e6) / 1e6;
+  const bool is_adaptive = has_option(optimizer, "beta2");
+  const bool is_pnm = has_option(optimizer, "beta0");
+  // The PNM family's own rates suit fresh weights, and wreck trained ones.
+  if (!is_adaptive || (is_pnm && !job.is_fine_tuning)) return optimizer.lr;
+  const double adams = std::round(0.01 / (4 + job.classes) * 1e6) / 1e6;
+  // Positive-negative momentum and friction each about halve a step.
+  return adams * (is_pnm ? 2 : 1) * (optimizer.name.starts_with("diff") ? 2 : 1);
 }
 
 std::string detection_optimizer(const RecipeRequest& request, const RecipeJob& job) {
@@ -69,10 +65,7 @@ TrainingRecipe detection_recipe(const RecipeRequest& request, const RecipeJob& j
   optimizer.lr = detection_rate(optimizer, job);
   optimizer.weight_decay = kWeightDecay;
   TrainingRecipe recipe = settle(request, job, optimizer, kUsual.warmup_epochs);
-  if (!is_sgd(optimizer)) return recipe;
-
-  recipe.schedule.warmup_momentum = kUsual.warmup_momentum;
-  // The biases' fast start is made for SGD: an adaptive rule would move each by 0.1 a step.
+  if (is_sgd(optimizer)) recipe.schedule.warmup_momentum = kUsual.warmup_momentum;
   if (request.optimizer != "auto" && !request.warmup_bias_lr) {
     recipe.schedule.warmup_bias_lr = kUsual.warmup_bias_lr;
   }

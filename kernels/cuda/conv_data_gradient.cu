@@ -18,7 +18,6 @@ __global__ void __launch_bounds__(kThreads, 1)
   SinkWriter<F, kShape> writer(block, op);
   typename Body::Sums sums = {};
 
-  wait_for_earlier_kernels();
   body.fetch_kept_weights();
   run_pipeline(
       plan.schedule,

@@ -33,8 +33,7 @@ void dispatch(Instance instance, const ConvPlan& plan, const Op& op, const ConvP
       if (plan.kernel == kConvKernels[kKernel]) {
         const Grid grid{.blocks = dim3(plan.column_slices, plan.workers, plan.output_slices),
                         .threads = dim3(plan.warps * kWarpSize),
-                        .shared_bytes = static_cast<size_t>(plan.shared_bytes),
-                        .starts_early = true};
+                        .shared_bytes = static_cast<size_t>(plan.shared_bytes)};
         launch(instance(KernelIndex<kKernel>{}), grid, on, plan, op, partials);
       }
     }

@@ -19,7 +19,6 @@ __global__ void __launch_bounds__(kThreads, 1)
                                    static_cast<int>(blockIdx.z) * plan.outer.outputs);
   OuterMultiplier<F, WarpShape{kOutputs, kUnits}> outer(block);
 
-  wait_for_earlier_kernels();
   run_pipeline(
       plan.schedule,
       [&] {
@@ -89,7 +88,6 @@ __global__ void __launch_bounds__(kSumThreads)
   const int64_t worker_size = int64_t{block_size} * gridDim.y * gridDim.z;
   const float4* own = partial_weights + (blockIdx.z * gridDim.y + blockIdx.y) * block_size + index;
   float4 total{};
-  wait_for_earlier_kernels();
   if (index < block_size) {
 #pragma unroll 8
     for (int worker = threadIdx.y; worker < plan.workers; worker += blockDim.y) {
@@ -125,8 +123,7 @@ void launch_weight_sum(const ConvPlan& plan, const float* partial_weights, float
   const int blocks = ceil_div(plan.outer.block_fragments() * 2 * kWarpSize, quartets);
   launch(conv_weight_sum,
          {.blocks = dim3(blocks, plan.column_slices, plan.output_slices),
-          .threads = dim3(quartets, shares),
-          .starts_early = true},
+          .threads = dim3(quartets, shares)},
          on, plan, reinterpret_cast<const float4*>(partial_weights), weight_gradient);
 }
 

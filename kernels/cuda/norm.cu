@@ -17,7 +17,6 @@ __device__ math::ChannelSums add_parts(const PartialSums& sums, int channel, boo
   __shared__ float2 warp_totals[kWarps][kBlockChannels];
   // Each float adds few terms before the final sum in double, which is slow on most cards.
   float2 own{};
-  wait_for_earlier_kernels();
   if (is_wanted) {
 #pragma unroll 4
     for (int part = threadIdx.x / kBlockChannels; part < sums.parts;
@@ -74,9 +73,7 @@ __global__ void fold_norm(const FoldNorm op) {
 }
 
 Grid grid_for(const PartialSums& sums) {
-  return {.blocks = dim3(ceil_div(sums.channels, kBlockChannels)),
-          .threads = kThreads,
-          .starts_early = true};
+  return {.blocks = dim3(ceil_div(sums.channels, kBlockChannels)), .threads = kThreads};
 }
 
 }  // namespace
