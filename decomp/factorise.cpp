@@ -42,6 +42,8 @@ void check_module(Module& module) {
   }
 }
 
+constexpr decomp::FitSettings kSpectralInitialisation{.most_iterations = 0, .restores_norm = true};
+
 struct Cost {
   int64_t parameters = 0;
   /// For each pixel of the output.
@@ -161,8 +163,6 @@ std::vector<FactorisedLayer> factorise(Module& module, const Factorisation& requ
         scheme.name, highest_useful_rank(module, scheme));
   }
 
-  constexpr decomp::FitSettings kSpectralInitialisation{.most_iterations = 0,
-                                                        .restores_norm = true};
   fit_all(rewrites, scheme, request.from_trained ? decomp::FitSettings{} : kSpectralInitialisation,
           std::get<Cpu>(Device::cpu(threads).driver().backend()));
 
@@ -172,6 +172,34 @@ std::vector<FactorisedLayer> factorise(Module& module, const Factorisation& requ
     reports.push_back(std::move(rewrite.report));
   }
   return reports;
+}
+
+void factorise_like(Module& module, Module& source) {
+  const auto share_of = [](const ConvSpec& spec, const std::vector<Link>& links) {
+    return static_cast<double>(cost_of(links).parameters) / spec.inputs / spec.outputs /
+           spec.geometry.taps();
+  };
+  const std::vector<Conv*> models = source.all<Conv>();
+  for (Conv* conv : module.all<Conv>()) {
+    const ConvSpec& spec = conv->spec();
+    const auto model =
+        std::ranges::find(models, spec.name, [](const Conv* other) { return other->spec().name; });
+    if (conv->is_factorised() || model == models.end() || !(*model)->is_factorised()) continue;
+    const Scheme& scheme = scheme_named((*model)->scheme());
+    const double share = std::min(1.0, share_of((*model)->spec(), (*model)->links()));
+    Rewrite rewrite{conv};
+    for (int rank = 1;; ++rank) {
+      const decomp::Ranks ranks = scheme.ranks(spec, {.rank = rank});
+      std::vector<Link> links = scheme.chain(spec, ranks);
+      const bool is_past =
+          ranks == rewrite.report.ranks || links.size() == 1 || share_of(spec, links) > share;
+      if (rank > 1 && is_past) break;
+      rewrite.links = std::move(links);
+      rewrite.report.ranks = ranks;
+    }
+    fit(rewrite, scheme, kSpectralInitialisation);
+    conv->set_links((*model)->scheme(), std::move(rewrite.links));
+  }
 }
 
 }  // namespace rankfold

@@ -44,4 +44,9 @@ std::vector<std::string> scheme_names();
 std::vector<FactorisedLayer> factorise(Module& module, const Factorisation& request,
                                        int threads = 0);
 
+/// For a fresh model that has taken over what fits of `source`: each convolution that is dense in
+/// it but factorised there gets the same scheme, at the highest rank that keeps no greater share of
+/// its parameters.
+void factorise_like(Module& module, Module& source);
+
 }  // namespace rankfold

@@ -24,9 +24,6 @@ constexpr Architecture kArchitectures[] = {
     {"resnet18", make_resnet18, "layer1.0.bn2.weight", "fc.bias"},
     {"densenet121", make_densenet121, "features.norm5.weight", "classifier.bias"}};
 
-/// A confusion matrix has the square of this.
-constexpr int kMostClasses = 2000;
-
 }  // namespace
 
 std::vector<std::string> ClassifierNet::names() {

@@ -14,6 +14,9 @@ namespace rankfold {
 
 class ClassifierNet : public Module {
  public:
+  /// A confusion matrix has the square of this.
+  static constexpr int kMostClasses = 2000;
+
   static std::vector<std::string> names();
 
   /// Throws `InputError` for a name that is not among `names()`.

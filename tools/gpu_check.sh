@@ -13,11 +13,13 @@ export PATH="$tree/bin:$PATH:/usr/local/cuda/bin" RANKFOLD_REQUIRE_CUDA=1
 
 if [[ -n ${GPUSIM:-} ]]; then
   # A rehearsal in a simulator: tiny sizes, no deadline, and times that mean nothing.
-  deadline=3600 batches=(1) steps=(--imgsz 64 --steps 1 --warmup 0)
-  kernels=(--imgsz 64 --batch 1 --repeats 1 --filter '^conv')
+  deadline=3600 batches=(1) imgsz=64 steps=(--steps 1 --warmup 0)
+  classifiers=(vgg16) classified=2
+  kernels=(--batch 1 --repeats 1 --filter '^conv')
   scenes=(--train 9 --val 2 --imgsz 64) training=(--imgsz 64 --epochs 1 --batch 4)
 else
-  deadline=450 batches=(1 16 64) steps=(--steps 50 --warmup 10)
+  deadline=450 batches=(1 16 64) imgsz=640 steps=(--steps 50 --warmup 10)
+  classifiers=(vgg16 resnet50 densenet121) classified=128
   kernels=(--batch 64)
   scenes=(--train 1000 --val 100 --imgsz 160) training=(--imgsz 160 --epochs 12 --nbs 16)
 fi
@@ -49,10 +51,14 @@ alone "Training" train_yolo --device cuda --data "$work/data" --out "$work/run" 
 for batch in "${batches[@]}"; do
   for task in train infer; do
     alone "Step time: $task, batch $batch" \
-      rankfold bench --device cuda --task "$task" --batch "$batch" "${steps[@]}"
+      rankfold bench --device cuda --task "$task" --batch "$batch" --imgsz "$imgsz" "${steps[@]}"
   done
 done
-alone "Kernel times" bench_kernels --device cuda "${kernels[@]}"
+for model in "${classifiers[@]}"; do
+  alone "Step time: $model" rankfold bench --device cuda --model "$model" --batch "$classified" \
+    "${steps[@]}"
+done
+alone "Kernel times" bench_kernels --device cuda --imgsz "$imgsz" "${kernels[@]}"
 
 only_cuda=(--gtest_filter='*cuda*' --gtest_brief=1)
 for program in "$tree"/tests/*_tests; do

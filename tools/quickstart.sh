@@ -10,7 +10,7 @@ mkdir -p runs
 folder=$(mktemp -d runs/quickstart-XXXX)
 build/tools/rankfold scenes --out "$folder/data" --train 1000 --val 48 --imgsz 160 >/dev/null
 build/tools/train_yolo --data "$folder/data" --out "$folder/train" --imgsz 160 \
-  --decomp tucker2 --rank-ratio 0.5 --optimizer diffpnm --epochs 12 --nbs 16 --close-mosaic 3 "$@"
+  --decomp tucker2 --rank-ratio 0.5 --optimizer diffpnm --epochs 20 --nbs 16 --close-mosaic 4 "$@"
 
 # Other scenes, drawn larger so that the captions are legible.
 build/tools/rankfold scenes --out "$folder/new" --train 1 --val 12 --imgsz 480 --seed 1 >/dev/null

@@ -47,8 +47,11 @@ void define_val(CLI::App& command, Validation& job, bool& json) {
   command.callback([&] {
     const Stopwatch stopwatch;
     const auto model = load_model(job.weights);
-    if (std::holds_alternative<Classifier>(model))
+    if (std::holds_alternative<Classifier>(model)) {
       refuse_for_classifier(command, {"--imgsz", "--square", "--max-det"});
+      require_input(command.count("--split") == 0 || job.split == SplitName::kTest,
+                    "a classifier is scored on its test split, not on --split val");
+    }
     std::visit(
         [&](const auto& loaded) {
           const auto result = validate(loaded, job);

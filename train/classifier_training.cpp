@@ -23,7 +23,7 @@ class ClassificationTask : public TrainingTask {
   Module& module() override { return *classifier_.net; }
   int samples_per_epoch() const override { return loader_.size(); }
   std::vector<LossTerm> loss_terms() const override {
-    return {{"loss", "train/loss"}, {"accuracy", "train/accuracy"}};
+    return {{"loss", "train/loss", true}, {"accuracy", "train/accuracy", true}};
   }
 
   void begin_epoch(int epoch) override {
@@ -104,7 +104,7 @@ ClassifierTrainingResult train_classifier(const ClassifierTraining& job) {
   say("Model: {}, {} classes, {} parameters", net.name(), net.classes(), net.count_parameters());
   say("Optimizer: {}, lr {}", recipe.optimizer.name, recipe.optimizer.lr);
 
-  Settings settings = settings_in_force(job, net.name(), hardware, recipe);
+  Settings settings = settings_in_force(job, net, net.name(), hardware, recipe);
   settings.add("holdout", holdout);
   settings.add("augment", job.augments);
   Arena arena(hardware.device);

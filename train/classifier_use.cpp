@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "io/parallel.h"
 #include "train/progress.h"
 
 namespace rankfold {
@@ -43,21 +42,18 @@ ClassifierValidationResult validate(const Classifier& classifier, const Validati
 
 ClassifierPredictionResult predict(const Classifier& classifier, const Prediction& job) {
   const Hardware hardware = open_hardware(job.hardware);
-  const std::vector<std::filesystem::path> files = find_pictures(job.source);
-  ClassifierPredictionResult result{classifier.display_names(),
-                                    std::vector<ClassifiedPicture>(files.size())};
-  LabelledPictures inputs{std::vector<uint8_t>(files.size() * LabelledPictures::kBytes),
-                          std::vector<int32_t>(files.size())};
-  for_each_in_parallel(inputs.size(), [&](int64_t index) {
-    const Image picture = read_image(files[index]);
-    result.pictures[index] = {files[index], picture.size()};
-    std::ranges::copy(to_class_input(picture), &inputs.pixels[index * LabelledPictures::kBytes]);
+  ClassifierPredictionResult result{classifier.display_names()};
+  LabelledPictures inputs;
+  for_each_picture(job.source, [&](const std::filesystem::path& file, const Image& picture) {
+    result.pictures.push_back({file, picture.size()});
+    std::ranges::copy(to_class_input(picture), std::back_inserter(inputs.pixels));
+    inputs.labels.push_back(0);
   });
 
   const std::vector<float> rows =
       log_probabilities(classifier, inputs, hardware, {.chains = job.hardware.chains});
   const size_t classes = result.class_names.size();
-  for (size_t index = 0; index < files.size(); ++index) {
+  for (size_t index = 0; index < result.pictures.size(); ++index) {
     const auto row = std::span(rows).subspan(index * classes, classes);
     for (const int id : likeliest(row, 5))
       result.pictures[index].guesses.push_back({id, std::exp(row[id])});

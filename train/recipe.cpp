@@ -67,7 +67,9 @@ TrainingRecipe detection_recipe(const RecipeRequest& request, const RecipeJob& j
   TrainingRecipe recipe = settle(request, job, optimizer, kUsual.warmup_epochs);
   if (is_sgd(optimizer)) recipe.schedule.warmup_momentum = kUsual.warmup_momentum;
   if (request.optimizer != "auto" && !request.warmup_bias_lr) {
-    recipe.schedule.warmup_bias_lr = kUsual.warmup_bias_lr;
+    // The usual start is ten times SGD's usual rate. Beside a lower rate it would wreck trained
+    // weights.
+    recipe.schedule.warmup_bias_lr = std::min(kUsual.warmup_bias_lr, 10 * recipe.schedule.lr0);
   }
   return recipe;
 }

@@ -67,13 +67,28 @@ PictureCache load_pictures(const Device& device, Split split, SplitName name, in
   return pictures;
 }
 
-std::vector<std::filesystem::path> find_pictures(const std::filesystem::path& source) {
+void for_each_picture(const std::filesystem::path& source,
+                      const std::function<void(const std::filesystem::path&, Image&)>& use) {
   std::error_code unreadable;  // which reading it as a picture reports
-  auto files =
-      std::filesystem::is_directory(source, unreadable) ? list_images(source) : std::vector{source};
-  require_input(!files.empty(), "{}: holds no pictures", source.string());
-  for (const std::filesystem::path& file : files) read_image_header(file);
-  return files;
+  const bool is_folder = std::filesystem::is_directory(source, unreadable);
+  const auto files = is_folder ? list_images(source) : std::vector{source};
+  ProgressBar bar("Predicting", std::ssize(files));
+  int used = 0;
+  for (int done = 0; const std::filesystem::path& file : files) {
+    bar.update(done++);
+    Image picture;
+    try {
+      picture = read_image(file);
+    } catch (const ImageError& error) {
+      if (!is_folder) throw;
+      say("Note: {}", to_string(picture_left_out(file, error.cause())));
+      continue;
+    }
+    use(file, picture);
+    ++used;
+  }
+  require_input(used > 0, "{}: holds no picture that can be read", source.string());
+  bar.finish(fmt::format("{} of {} used", used, files.size()));
 }
 
 void check_classes(const ModelClasses& model, const std::filesystem::path& data,

@@ -1,6 +1,7 @@
 // The first steps of every job, each of which tells the user what it found.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -45,8 +46,10 @@ int usable_imgsz(int requested);
 
 PictureCache load_pictures(const Device& device, Split split, SplitName name, int imgsz);
 
-/// A picture, or those in a folder. Refuses an unreadable one now rather than after all before it.
-std::vector<std::filesystem::path> find_pictures(const std::filesystem::path& source);
+/// Calls `use` for a picture, or for those in a folder, under a progress bar. In a folder, one that
+/// cannot be read is named and left out, unless all are.
+void for_each_picture(const std::filesystem::path& source,
+                      const std::function<void(const std::filesystem::path&, Image&)>& use);
 
 struct ModelClasses {
   std::filesystem::path file;

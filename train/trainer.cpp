@@ -16,8 +16,12 @@ constexpr int kMostSkippedInARow = 10;
 /// The mean of each term over the batches whose loss was finite.
 class LossMeans {
  public:
-  explicit LossMeans(std::vector<LossTerm> terms)
-      : terms_(std::move(terms)), sums_(terms_.size()) {}
+  LossMeans(std::vector<LossTerm> terms, int samples, int batch)
+      : terms_(std::move(terms)),
+        sums_(terms_.size()),
+        weights_(terms_.size()),
+        samples_(samples),
+        batch_(batch) {}
 
   /// `log` holds the terms of all batches so far.
   void catch_up(std::span<const float> log) {
@@ -27,8 +31,12 @@ class LossMeans {
         ++bad_in_a_row_;
         continue;
       }
-      std::ranges::transform(sums_, terms, sums_.begin(), std::plus{});
-      ++finite_;
+      for (size_t term = 0; term < terms_.size(); ++term) {
+        const int weight =
+            terms_[term].weighs_samples ? std::min(batch_, samples_ - batches_ * batch_) : 1;
+        sums_[term] += 1.0 * weight * terms[term];
+        weights_[term] += weight;
+      }
       bad_in_a_row_ = 0;
     }
   }
@@ -39,7 +47,7 @@ class LossMeans {
   Columns columns() const {
     Columns means;
     for (size_t term = 0; term < terms_.size(); ++term) {
-      means.emplace_back(terms_[term].column, sums_[term] / finite_);
+      means.emplace_back(terms_[term].column, sums_[term] / weights_[term]);
     }
     return means;
   }
@@ -47,7 +55,7 @@ class LossMeans {
   std::string summary() const {
     std::string text;
     for (size_t term = 0; term < terms_.size(); ++term) {
-      text += fmt::format("{} {:.3f}  ", terms_[term].label, sums_[term] / finite_);
+      text += fmt::format("{} {:.3f}  ", terms_[term].label, sums_[term] / weights_[term]);
     }
     return text;
   }
@@ -55,8 +63,10 @@ class LossMeans {
  private:
   std::vector<LossTerm> terms_;
   std::vector<double> sums_;
+  std::vector<int> weights_;
+  int samples_;
+  int batch_;
   int batches_ = 0;
-  int finite_ = 0;
   int bad_in_a_row_ = 0;
 };
 
@@ -120,6 +130,9 @@ class Trainer {
     check_health(epoch, losses);
 
     const Evaluation evaluation = task_.evaluate(stepper_.average());
+    for (const auto& [name, value] : evaluation.columns) {
+      if (!std::isfinite(value)) diverge(epoch, fmt::format("{} is not finite", name));
+    }
     say("  {}", evaluation.summary);
     Columns row{{"epoch", epoch + 1}, {"time", since_start_.seconds()}};
     std::ranges::copy(losses.columns(), std::back_inserter(row));
@@ -135,7 +148,7 @@ class Trainer {
   LossMeans run_steps(ProgressBar& bar) {
     const int samples = task_.samples_per_epoch();
     const int batch = options_.recipe.schedule.batch_size;
-    LossMeans losses(task_.loss_terms());
+    LossMeans losses(task_.loss_terms(), samples, batch);
     const auto watch = [&] {
       losses.catch_up(stepper_.losses());
       if (bar.is_due()) bar.update(std::min(samples, losses.batches() * batch), losses.summary());
@@ -153,16 +166,19 @@ class Trainer {
     return losses;
   }
 
+  [[noreturn]] void diverge(int epoch, const std::string& cause) const {
+    throw std::runtime_error(
+        fmt::format("training diverged in epoch {}: {}. Try a lower --lr than {}.{}", epoch + 1,
+                    cause, options_.recipe.schedule.lr0,
+                    epoch == 0 ? "" : " The checkpoints of the earlier epochs are whole."));
+  }
+
   void check_health(int epoch, const LossMeans& losses) {
     const OptimizerStatus status = stepper_.optimizer().status();
     const int skipped = status.skipped - std::exchange(skipped_before_, status.skipped);
     if (skipped == losses.batches() ||
         std::max(status.skipped_in_a_row, losses.bad_in_a_row()) >= kMostSkippedInARow) {
-      throw std::runtime_error(fmt::format(
-          "training diverged in epoch {}: the loss or its gradient was not finite in {} batches. "
-          "Try a lower --lr than {}.{}",
-          epoch + 1, skipped, options_.recipe.schedule.lr0,
-          epoch == 0 ? "" : " The checkpoints of the earlier epochs are whole."));
+      diverge(epoch, fmt::format("the loss or its gradient was not finite in {} batches", skipped));
     }
     if (skipped > 0) say("  Skipped {} batches whose gradient was not finite", skipped);
   }

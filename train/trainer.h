@@ -25,6 +25,8 @@ struct LossTerm {
   /// For the progress line, and for results.csv.
   std::string label;
   std::string column;
+  /// Whether a short batch counts for less in an epoch's mean. In Ultralytics' it does not.
+  bool weighs_samples = false;
 };
 
 /// A model with its data and its loss.

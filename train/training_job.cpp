@@ -1,6 +1,8 @@
 #include "train/training_job.h"
 
 #include "core/error.h"
+#include "decomp/factorise.h"
+#include "layers/dense_kernels.h"
 #include "layers/state.h"
 #include "train/progress.h"
 
@@ -11,12 +13,13 @@ void start_from(const TrainingJob& job, Module& source, const std::string& sourc
   require_input(job.model.empty() || job.model == source_name, "{}: holds a {}, not a {}",
                 job.weights.string(), source_name, job.model);
   const size_t fresh = transfer_matching(source, net).size();
+  factorise_like(net, source);
   say("Weights: {}{}", job.weights.string(),
       fresh == 0 ? ""
                  : fmt::format("; {} tensors start afresh, for another number of classes", fresh));
 }
 
-Settings settings_in_force(const TrainingJob& job, const std::string& model,
+Settings settings_in_force(const TrainingJob& job, Module& net, const std::string& model,
                            const Hardware& hardware, const TrainingRecipe& recipe) {
   const Schedule& schedule = recipe.schedule;
   const DecompositionRequest decomposition = job.decomposition.in_force();
@@ -24,7 +27,8 @@ Settings settings_in_force(const TrainingJob& job, const std::string& model,
   settings.add_text("data", job.data);
   settings.add_text("model", model);
   if (!job.weights.empty()) settings.add_text("weights", job.weights);
-  settings.add_text("decomp", decomposition.scheme);
+  const std::vector<const Conv*> chains = factorised_convolutions(net);
+  settings.add_text("decomp", chains.empty() ? "none" : chains.front()->scheme());
   if (decomposition.rank) settings.add("rank", *decomposition.rank);
   if (decomposition.rank_ratio) settings.add("rank_ratio", *decomposition.rank_ratio);
   settings.add_text("device", hardware.device.description());

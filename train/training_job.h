@@ -26,7 +26,7 @@ struct TrainingJob {
 void start_from(const TrainingJob& job, Module& source, const std::string& source_name,
                 Module& net);
 
-Settings settings_in_force(const TrainingJob& job, const std::string& model,
+Settings settings_in_force(const TrainingJob& job, Module& net, const std::string& model,
                            const Hardware& hardware, const TrainingRecipe& recipe);
 
 }  // namespace rankfold

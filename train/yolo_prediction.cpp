@@ -25,7 +25,6 @@ fs::path drawing_path(const fs::path& folder, const fs::path& source, const fs::
 YoloPredictionResult predict(const Detector& detector, const Prediction& job) {
   check_output_folder(job.out);
   const Hardware hardware = open_hardware(job.hardware);
-  const std::vector<fs::path> files = find_pictures(job.source);
 
   DetectionPredictor::Options options = job.options;
   options.imgsz = usable_imgsz(job.imgsz.value_or(detector.imgsz));
@@ -34,21 +33,15 @@ YoloPredictionResult predict(const Detector& detector, const Prediction& job) {
 
   YoloPredictionResult result{.class_names = detector.display_names()};
   fs::path folder;
-  size_t found = 0;
-  ProgressBar bar("Predicting", std::ssize(files));
-  for (const fs::path& file : files) {
-    Image picture = read_image(file);
+  for_each_picture(job.source, [&](const fs::path& file, Image& picture) {
     const std::vector<Detection> detections = predictor.detect(picture);
     if (job.draws) {
       if (folder.empty()) folder = create_output_folder(job.out, "runs/detect/predict");
       draw_detections(picture, detections, result.class_names);
       write_image(drawing_path(folder, job.source, file), picture);
     }
-    found += detections.size();
     result.pictures.push_back({file, picture.size(), detections});
-    bar.update(std::ssize(result.pictures));
-  }
-  bar.finish(fmt::format("{} objects in {} pictures", found, files.size()));
+  });
   if (job.draws) say("The pictures with their detections are in {}", folder.string());
   return result;
 }

@@ -25,7 +25,8 @@ std::unique_ptr<YoloV8> starting_net(const YoloTraining& job, int classes) {
 
 Settings detection_settings(const YoloTraining& job, const Detector& detector,
                             const Hardware& hardware, const TrainingRecipe& recipe) {
-  Settings settings = settings_in_force(job, detector.net->config().name(), hardware, recipe);
+  Settings settings =
+      settings_in_force(job, *detector.net, detector.net->config().name(), hardware, recipe);
   settings.add("imgsz", detector.imgsz);
   settings.add("max_det", job.most_detections);
   settings.add("close_mosaic", job.close_mosaic);

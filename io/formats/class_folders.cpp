@@ -6,6 +6,7 @@
 #include "io/formats/scan.h"
 #include "io/parallel.h"
 #include "io/text.h"
+#include "models/classifier.h"
 
 namespace rankfold {
 namespace {
@@ -70,13 +71,18 @@ SplitListing list_split(const fs::path& folder, std::vector<Problem>& problems) 
 
 /// The first of `kTestFolders` that has classes: a competition's test pictures often have none.
 SplitListing list_test_split(const fs::path& root, std::vector<Problem>& problems) {
+  SplitListing split;
   for (const std::string_view name : kTestFolders) {
     const fs::path folder = find_folder(root, name);
     if (folder.empty()) continue;
-    SplitListing split = list_split(folder, problems);
-    if (!split.pictures.empty()) return split;
+    if (split.pictures.empty()) {
+      split = list_split(folder, problems);
+    } else {
+      problems.push_back(
+          {folder, 0, fmt::format("not used: the test split is {}", split.folder.string())});
+    }
   }
-  return {};
+  return split;
 }
 
 LabelledPictures decode(const SplitListing& split, ClassDataset& dataset) {
@@ -144,9 +150,9 @@ std::optional<ClassDataset> open_class_folders(const fs::path& path) {
   if (train.pictures.empty()) return std::nullopt;
   const SplitListing test = list_test_split(path, dataset.problems);
 
-  require_input(2 <= train.pictures.size() && train.pictures.size() <= kMostClasses,
+  require_input(2 <= train.pictures.size() && train.pictures.size() <= ClassifierNet::kMostClasses,
                 "{}: {} of its folders hold pictures, but there must be 2 to {} classes",
-                train.folder.string(), train.pictures.size(), kMostClasses);
+                train.folder.string(), train.pictures.size(), ClassifierNet::kMostClasses);
   for (const auto& [name, files] : train.pictures) dataset.class_names.push_back(name);
   for (const auto& [name, files] : test.pictures) {
     require_input(train.pictures.contains(name), "{}: {} has no pictures of this class",

@@ -4,7 +4,8 @@
 #include <gtest/gtest.h>
 
 #include "decomp/factorise.h"
-#include "layers/conv.h"
+#include "layers/dense_kernels.h"
+#include "layers/state.h"
 
 namespace rankfold {
 namespace {
@@ -26,6 +27,21 @@ TEST(FactorisedYoloV8, HasThePredictedSize) {
     for (const Conv* conv : model.all<Conv>()) links += conv->links().size();
     EXPECT_EQ(links, expected.links);
     EXPECT_EQ(model.count_parameters(), expected.parameters);
+  }
+}
+
+TEST(FactorisedYoloV8, StaysFactorisedOnOtherClasses) {
+  for (const char* scheme : {"cp-astrid", "tucker2"}) {
+    YoloV8 source(YoloV8Config::named("yolov8n", 80), Random(0));
+    factorise(source, {.scheme = scheme, .rank_ratio = 0.5, .from_trained = false});
+    YoloV8 model(YoloV8Config::named("yolov8n", 4), Random(1));
+    transfer_matching(source, model);
+    factorise_like(model, source);
+    EXPECT_EQ(factorised_convolutions(model).size(), 38) << scheme;
+    EXPECT_LT(model.count_parameters(), source.count_parameters()) << scheme;
+    EXPECT_GT(model.count_parameters(), 0.85 * source.count_parameters()) << scheme;
+    EXPECT_EQ(state_of(model).at("model.5.conv.factors.1"),
+              state_of(source).at("model.5.conv.factors.1"));
   }
 }
 

@@ -66,6 +66,9 @@ TEST_F(Commands, TrainValidateAndPredict) {
     EXPECT_EQ(scores.at(key), trained.at(key)) << key;
   }
 
+  // A picture that is cut off is left out.
+  const fs::path whole = fs::directory_iterator(folder / "data/images/val")->path();
+  folder.write("data/images/val/0.jpg", content_of(whole).substr(0, 700));
   const json found = run_for_json(
       "rankfold predict --source data/images/val --conf 0 --max-det 3 --out drawn" + weights);
   ASSERT_EQ(found["images"].size(), 2);

@@ -79,6 +79,9 @@ TEST_P(ClassifierRun, EveryModelTrainsAndScoresTheSameAlone) {
     const double loss = train_classifier(job).metrics.loss;
     const Classifier last = load_classifier(job.out / "weights/last.safetensors");
     EXPECT_TRUE(std::isfinite(loss)) << model;
+    // Of three pictures, although the batches hold two and one.
+    EXPECT_THAT(content_of(job.out / "results.csv"),
+                testing::ContainsRegex("\n1,[^,]*,[^,]*,(0|0.333333|0.666667|1),"));
     EXPECT_EQ(validate(last, {.data = job.data, .hardware = job.hardware}).metrics.loss, loss)
         << model;
   }

@@ -43,6 +43,16 @@ TEST(DetectionRecipe, PnmFineTunesMoreGentlyThanItTrains) {
   }
 }
 
+TEST(DetectionRecipe, BiasesStartInProportionToTheRate) {
+  const auto start = [](const RecipeRequest& request) {
+    return detection_recipe(request, kVisDrone).schedule.warmup_bias_lr;
+  };
+  EXPECT_DOUBLE_EQ(start({.optimizer = "sgd"}), 0.1);
+  EXPECT_DOUBLE_EQ(start({.optimizer = "pnm"}), 0.1);
+  EXPECT_DOUBLE_EQ(start({.optimizer = "adamw"}), 0.00714);
+  EXPECT_EQ(start({.optimizer = "adamw", .lr = 0}), 0);
+}
+
 TEST(DetectionRecipe, RefusesWhatItCannotUse) {
   EXPECT_THROW(detection_recipe({.optimizer = "lion"}, kVisDrone), InputError);
   EXPECT_THROW(detection_recipe({.lr = -1}, kVisDrone), InputError);

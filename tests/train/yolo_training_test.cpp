@@ -112,9 +112,13 @@ TEST_P(YoloTrainingRun, StopsWithTheCauseWhenItDiverges) {
   job.recipe.optimizer = "sgd";
   job.recipe.lr = 1e30;
   EXPECT_THAT([&] { train_yolo(job); }, ThrowsMessage<std::runtime_error>(HasSubstr("diverged")));
-  for (const auto& checkpoint : fs::directory_iterator(job.out / "weights")) {
-    EXPECT_NO_THROW(load_detector(checkpoint));
-  }
+  EXPECT_TRUE(fs::is_empty(job.out / "weights"));
+
+  // An epoch whose only update is its last step.
+  job.out = folder / "one step";
+  job.recipe.schedule = {.epochs = 1, .batch_size = 37, .nominal_batch_size = 37};
+  EXPECT_THAT([&] { train_yolo(job); }, ThrowsMessage<std::runtime_error>(HasSubstr("diverged")));
+  EXPECT_TRUE(fs::is_empty(job.out / "weights"));
 }
 
 class CocoValidation : public DeviceTest {};

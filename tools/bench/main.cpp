@@ -114,12 +114,18 @@ class CudnnBaseline {
   double total_ = 0;
 };
 
+std::regex to_regex(const std::string& pattern) try {
+  return std::regex(pattern);
+} catch (const std::regex_error& error) {
+  reject_input("--filter '{}': {}", pattern, error.what());
+}
+
 void time_kernels(const Options& options) {
+  const std::regex filter = to_regex(options.filter);
   const Hardware hardware = open_hardware(options.hardware);
   YoloV8 net(YoloV8Config::named(options.model, 10), Random(0));
   const Setting setting{hardware.device, hardware.precision, options.batch,
                         usable_imgsz(options.imgsz), &net};
-  const std::regex filter(options.filter);
   Timer timer(setting.device, options.repeats);
   const Limits limits = measure_limits(setting, timer);
   fmt::print("Measured limits: {:.0f} GB/s, {:.0f} GFLOP/s\n", limits.bytes_per_second / 1e9,
