@@ -22,7 +22,7 @@ Device Device::cuda(int index) {
 bool Device::has_cuda(int index) { return cuda_obstacle(index).empty(); }
 
 Device Device::open(std::string_view name, int threads) {
-  const Device host = cpu(threads);  // also limits the threads that decode pictures for a GPU
+  Device host = cpu(threads);  // also limits the threads that decode pictures for a GPU
   if (name == "cpu" || (name == "auto" && !has_cuda())) return host;
   if (name == "cuda" || name == "auto") return cuda();
 

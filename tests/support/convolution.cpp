@@ -234,8 +234,6 @@ void ConvolutionTest::check_gradients(const ConvCase& c, const Fusion& fusion, R
   auto expected = reference::conv_backward(operands.input.values(), operands.weight,
                                            output_gradient, c.geometry);
   const Array earlier = random_array(operands.weight.shape, DType::kFloat32, random);
-  std::ranges::transform(expected.weight.values, earlier.values, expected.weight.values.begin(),
-                         std::plus{});
 
   for (const bool together : {true, false}) {
     SCOPED_TRACE(together ? "both gradients in one launch" : "a launch for each gradient");
@@ -260,8 +258,9 @@ void ConvolutionTest::check_gradients(const ConvCase& c, const Fusion& fusion, R
     launch(true, together);
     if (!together) launch(false, true);
     sink.expect_received(expected.input, operands.tolerance);
-    EXPECT_TRUE(is_close(to_array(weight_gradient), expected.weight, operands.tolerance))
-        << "weight gradient";
+    Array added = to_array(weight_gradient);
+    std::ranges::transform(added.values, earlier.values, added.values.begin(), std::minus{});
+    EXPECT_TRUE(is_close(added, expected.weight, operands.tolerance)) << "weight gradient";
   }
 }
 
