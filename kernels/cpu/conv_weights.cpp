@@ -30,6 +30,24 @@ struct Piece {
   float* within(const PackedLayout& layout, float* data, int plane) const {
     return layout.matrix(data, panel, plane).at(0, first_row);
   }
+
+  /// Calls `body(in_kernel, in_panel)` with both offsets of each weight of a tap, in the kernel's
+  /// order: its long strides would keep a walk across them to a few sets of L1.
+  template <class Body>
+  void for_each_weight(const Body& body) const {
+    if (column_stride == 1) {
+      for (int64_t row = 0; row < rows; ++row) {
+#pragma omp simd
+        for (int64_t column = 0; column < columns; ++column)
+          body(row * row_stride + column, row * panel_width + column);
+      }
+      return;
+    }
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t row = 0; row < rows; ++row)
+        body(column * column_stride + row * row_stride, row * panel_width + column);
+    }
+  }
 };
 
 template <class Body>
@@ -61,12 +79,9 @@ void gather(const View& weight, const Piece& piece, const Tap& tap, float* to) {
   if (piece.columns < piece.panel_width) std::fill_n(to, piece.floats(), 0.0F);
   with_element_type(weight.dtype, [&]<class T>(T) {
     const T* from = weight.as<T>() + piece.corner(tap);
-    for (int64_t row = 0; row < piece.rows; ++row) {
-      for (int64_t column = 0; column < piece.columns; ++column) {
-        to[row * piece.panel_width + column] =
-            static_cast<float>(from[row * piece.row_stride + column * piece.column_stride]);
-      }
-    }
+    piece.for_each_weight([=](int64_t in_kernel, int64_t in_panel) {
+      to[in_panel] = static_cast<float>(from[in_kernel]);
+    });
   });
 }
 
@@ -132,12 +147,8 @@ void add_weight_gradients(const ConvPlan& plan, float* parts, float* weight_grad
       add_runs({piece.within(layout, parts, plane), plan.parts, piece.floats(), part_floats},
                total);
       float* to = weight_gradient + piece.corner(plan.sweep.taps.items[plane]);
-      for (int64_t row = 0; row < piece.rows; ++row) {
-        for (int64_t column = 0; column < piece.columns; ++column) {
-          to[row * piece.row_stride + column * piece.column_stride] +=
-              total[row * piece.panel_width + column];
-        }
-      }
+      piece.for_each_weight(
+          [&](int64_t in_kernel, int64_t in_panel) { to[in_kernel] += total[in_panel]; });
     }
   });
 }
