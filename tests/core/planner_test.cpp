@@ -32,7 +32,7 @@ void run(const Mix& op, Cpu /*on*/) {
   }
   for_each(op.output, [&](float& value) { value = hash = std::fmod(hash * 17 + 1, 8191.0F); });
 }
-void run(const Mix& /*op*/, Cuda /*on*/) { FAIL() << "only for the CPU"; }
+[[maybe_unused]] void run(const Mix& /*op*/, Cuda /*on*/) { FAIL() << "only for the CPU"; }
 
 /// Launches over random slices of tensors, some of which are embedded in others.
 struct RandomGraph {

@@ -23,7 +23,7 @@ bool cudnn_can_run(const Device& device, const ConvProblem& problem, Mode mode) 
 void record(Tape& tape, const Setting& setting, const ConvProblem& problem, Mode mode,
             bool by_cudnn) {
   if (by_cudnn && !cudnn_can_run(setting.device, problem, mode)) return;
-  const auto launch = [&](auto describe) {
+  const auto launch = [&](const auto& describe) {
     if (!by_cudnn) return tape.launch("", describe);
     using Op = cuda::ByLibrary<std::invoke_result_t<decltype(describe), Binder&>>;
     tape.launch("", [=](Binder& bind) { return Op{describe(bind)}; });
