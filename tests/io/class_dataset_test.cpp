@@ -86,7 +86,7 @@ TEST_F(ClassFolders, RefuseWhatCannotBeLearnt) {
   RANKFOLD_EXPECT_REFUSAL(open(), "not a classification data set");
   RANKFOLD_EXPECT_REFUSAL(open(folder.write("a.txt", "")), "a.txt: not a classification");
   folder.write("cat/a.png", "");
-  RANKFOLD_EXPECT_REFUSAL(open(), "2 to 10000 classes");
+  RANKFOLD_EXPECT_REFUSAL(open(), "2 to 2000 classes");
   folder.write("dog/a.png", "");
   RANKFOLD_EXPECT_REFUSAL(open(), "no picture can be read", "the file is empty");
   add("cat/b.png");
