@@ -14,6 +14,8 @@ constexpr int64_t kMostUpdatesForAdamW = 10000;
 double detection_rate(const OptimizerSettings& optimizer, const RecipeJob& job) {
   const bool is_adaptive = has_option(optimizer, "beta2");
   const bool is_pnm = has_option(optimizer, "beta0");
+  // Its own rate suits a mean loss, and a detector's is a sum over the batch.
+  if (optimizer.name == "pnm") return 0.1;
   // The PNM family's own rates suit fresh weights, and wreck trained ones.
   if (!is_adaptive || (is_pnm && !job.is_fine_tuning)) return optimizer.lr;
   const double adams = std::round(0.01 / (4 + job.classes) * 1e6) / 1e6;
@@ -87,11 +89,19 @@ RecipeRequest usual_classification_request() {
 
 TrainingRecipe classification_recipe(const RecipeRequest& request, const RecipeJob& job) {
   OptimizerSettings optimizer = optimizer_defaults(request.optimizer);
+  const Schedule& schedule = request.schedule;
+  const double warmup_epochs = std::min(5.0, 0.3 * schedule.epochs);
   if (optimizer.name == "sgd") optimizer.lr = 0.1;
+  if (optimizer.name == "sgd" || optimizer.name == "pnm") {
+    // Their rates suit CIFAR's 5 x 391 batches of warm-up. After far fewer they blow a fresh net
+    // up.
+    constexpr double kFullWarmup = 1955;
+    const double batches = warmup_epochs * ceil_div(job.pictures, schedule.batch_size);
+    optimizer.lr *= std::min(1.0, std::sqrt(batches / kFullWarmup));
+  }
   if (job.is_fine_tuning) optimizer.lr /= 10;
   if (optimizer.weight_decay == 0) optimizer.weight_decay = kWeightDecay;
-  TrainingRecipe recipe =
-      settle(request, job, optimizer, std::min(5.0, 0.3 * request.schedule.epochs));
+  TrainingRecipe recipe = settle(request, job, optimizer, warmup_epochs);
   recipe.schedule.nominal_batch_size = recipe.schedule.batch_size;
   return recipe;
 }

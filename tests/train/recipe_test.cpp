@@ -62,6 +62,14 @@ TEST(DetectionRecipe, RefusesWhatItCannotUse) {
       InputError);
 }
 
+TEST(ClassificationRecipe, IsGentlerAfterAShortWarmUp) {
+  RecipeRequest request = usual_classification_request();
+  request.schedule.epochs = 10;
+  EXPECT_NEAR(classification_recipe(request, {.pictures = 10000}).schedule.lr0, 0.0348, 1e-4);
+  request.lr = 0.1;
+  EXPECT_EQ(classification_recipe(request, {.pictures = 10000}).schedule.lr0, 0.1);
+}
+
 TEST(ClassificationRecipe, IsThePublishedOne) {
   const auto [optimizer, schedule, step] =
       classification_recipe(usual_classification_request(), {.pictures = 50000});
