@@ -14,8 +14,8 @@ constexpr int64_t kMostUpdatesForAdamW = 10000;
 double detection_rate(const OptimizerSettings& optimizer, const RecipeJob& job) {
   const bool is_adaptive = has_option(optimizer, "beta2");
   const bool is_pnm = has_option(optimizer, "beta0");
-  // Its own rate suits a mean loss, and a detector's is a sum over the batch.
-  if (optimizer.name == "pnm") return 0.1;
+  // Steps as far as SGD does at 0.01 with a momentum of 0.937.
+  if (optimizer.name == "pnm") return 0.35;
   // The PNM family's own rates suit fresh weights, and wreck trained ones.
   if (!is_adaptive || (is_pnm && !job.is_fine_tuning)) return optimizer.lr;
   const double adams = std::round(0.01 / (4 + job.classes) * 1e6) / 1e6;
