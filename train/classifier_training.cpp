@@ -102,7 +102,7 @@ ClassifierTrainingResult train_classifier(const ClassifierTraining& job) {
   ClassifierNet& net = *classifier.net;
   decompose(net, job.decomposition, !job.weights.empty());
   say("Model: {}, {} classes, {} parameters", net.name(), net.classes(), net.count_parameters());
-  say("Optimizer: {}, lr {}", recipe.optimizer.name, recipe.optimizer.lr);
+  say("Optimizer: {}, lr {:.4g}", recipe.optimizer.name, recipe.optimizer.lr);
 
   Settings settings = settings_in_force(job, net, net.name(), hardware, recipe);
   settings.add("holdout", holdout);

@@ -168,7 +168,7 @@ class Trainer {
 
   [[noreturn]] void diverge(int epoch, const std::string& cause) const {
     throw std::runtime_error(
-        fmt::format("training diverged in epoch {}: {}. Try a lower --lr than {}.{}", epoch + 1,
+        fmt::format("training diverged in epoch {}: {}. Try a lower --lr than {:.4g}.{}", epoch + 1,
                     cause, options_.recipe.schedule.lr0,
                     epoch == 0 ? "" : " The checkpoints of the earlier epochs are whole."));
   }

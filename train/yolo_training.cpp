@@ -65,7 +65,7 @@ YoloTrainingResult train_yolo(const YoloTraining& job) {
     say("Note: {} training boxes have a side under {} px at imgsz {}", tiny, kTinySide, imgsz);
   }
   const TrainingRecipe recipe = recipe_for(training.size());
-  say("Optimizer: {}, lr {}", recipe.optimizer.name, recipe.optimizer.lr);
+  say("Optimizer: {}, lr {:.4g}", recipe.optimizer.name, recipe.optimizer.lr);
 
   Arena arena(hardware.device);
   DetectionTask task(detector, training, validation, arena,
